@@ -1,0 +1,8 @@
+"""Custom layers. Each is registered with Keras, and runs on every backend."""
+
+from wsms_keras.layers.channel_conv import ChannelConv
+from wsms_keras.layers.normalization import BatchNormalization
+from wsms_keras.layers.preprocess import Preprocess
+from wsms_keras.layers.stages import ConcatenateStages
+
+__all__ = ["BatchNormalization", "ChannelConv", "ConcatenateStages", "Preprocess"]

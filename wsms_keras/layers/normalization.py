@@ -1,0 +1,75 @@
+"""Batch normalisation through oneDNN's fused kernels."""
+
+from typing import Any
+
+import keras
+
+from wsms_keras import runtime
+
+# oneDNN vectorises batch normalisation only where a pixel's channels fill whole registers.
+# Otherwise it is five times slower, which costs far more than padding does.
+CHANNEL_MULTIPLE = {"float32": 8, "bfloat16": 16}
+
+
+@keras.saving.register_keras_serializable("wsms_keras")
+class BatchNormalization(keras.layers.BatchNormalization):
+    """Keras's layer, with the same arguments, weights and results, but faster on a CPU.
+
+    Anything that the fused kernels do not cover goes to Keras's own code.
+    """
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if mask is not None or not self._can_fuse(inputs):
+            return super().call(inputs, training=training, mask=mask)
+        if training and self.trainable:
+            return self._with_batch_statistics(inputs)
+        return self._with_moving_statistics(inputs)
+
+    def _can_fuse(self, inputs: Any) -> bool:
+        return (
+            runtime.on_onednn()
+            and len(inputs.shape) == 4
+            and self.axis in (-1, 3)
+            and self.compute_dtype in CHANNEL_MULTIPLE
+            and self.variable_dtype == "float32"
+            and self.center
+            and self.scale
+            and not (self.synchronized or self.renorm)
+        )
+
+    def _with_batch_statistics(self, inputs: Any) -> Any:
+        import tensorflow as tf
+
+        channels = inputs.shape[-1]
+        x, gamma, beta = inputs, self.gamma.value, self.beta.value
+        if extra := -channels % CHANNEL_MULTIPLE[self.compute_dtype]:
+            x = tf.pad(x, [(0, 0)] * 3 + [(0, extra)])
+            gamma, beta = (tf.pad(weight, [(0, extra)]) for weight in (gamma, beta))
+        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(x, gamma, beta, epsilon=self.epsilon)
+        if extra:
+            y = tf.slice(y, [0] * 4, [-1, -1, -1, channels])
+            mean, variance = mean[:channels], variance[:channels]
+
+        # The kernel reports the unbiased variance, and Keras tracks the biased one.
+        count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:3]), variance.dtype)
+        variance = tf.math.multiply_no_nan(variance, (count - 1) / count)
+        for moving, batch in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(moving * self.momentum + batch * (1 - self.momentum))
+        return y
+
+    def _with_moving_statistics(self, inputs: Any) -> Any:
+        import tensorflow as tf
+
+        gamma, beta, mean, variance = (
+            weight.value
+            for weight in (self.gamma, self.beta, self.moving_mean, self.moving_variance)
+        )
+        if inputs.shape[-1] % CHANNEL_MULTIPLE[self.compute_dtype] == 0:
+            return tf.compat.v1.nn.fused_batch_norm(
+                inputs, gamma, beta, mean, variance, self.epsilon, is_training=False
+            )[0]
+        # As a 1×1 depthwise convolution with a bias, this too fuses with the ReLU after it.
+        scale = gamma * tf.math.rsqrt(variance + self.epsilon)
+        kernel = tf.cast(tf.reshape(scale, (1, 1, -1, 1)), inputs.dtype)
+        scaled = tf.nn.depthwise_conv2d(inputs, kernel, (1, 1, 1, 1), "VALID")
+        return tf.nn.bias_add(scaled, tf.cast(beta - mean * scale, inputs.dtype))

@@ -1,0 +1,45 @@
+"""DenseNet (Huang et al., 2017) as used on CIFAR: no bottlenecks and no compression."""
+
+import keras
+from keras import KerasTensor
+from keras.layers import AveragePooling2D, Concatenate
+
+from wsms_keras.errors import check_count
+from wsms_keras.models import parts
+from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
+
+
+def densenet(
+    depth: int = 40,
+    growth: int = 12,
+    *,
+    classes: Classes = 10,
+    input_shape: Shape = (32, 32, 3),
+    name: str | None = None,
+) -> keras.Model:
+    """Three dense blocks of n layers that each add `growth` channels, where `depth` is 3n+4."""
+    layers = parts.units_for(depth, per_unit=3, fixed=4, family="DenseNet")
+    check_count("growth", growth)
+
+    images, x = parts.image_input(input_shape, classes)
+    x = conv(x, 16, size=3, name="stem")
+    for block in 1, 2, 3:
+        if block > 1:
+            x = transition(x, name=f"block{block}_transition")
+        x = dense_block(x, layers, growth, name=f"block{block}")
+        x = parts.end_block(x, block)
+    x = parts.classify(norm_relu(x, name="head"), classes)
+    return keras.Model(images, x, name=name or f"densenet{depth}_k{growth}")
+
+
+def dense_block(x: KerasTensor, layers: int, growth: int, name: str) -> KerasTensor:
+    for i in range(layers):
+        y = norm_relu(x, name=f"{name}_{i}")
+        y = conv(y, growth, size=3, name=f"{name}_{i}")
+        x = Concatenate(name=f"{name}_{i}_concat")([x, y])
+    return x
+
+
+def transition(x: KerasTensor, name: str) -> KerasTensor:
+    x = conv(norm_relu(x, name), x.shape[-1], size=1, name=name)
+    return AveragePooling2D(2, padding="same", name=f"{name}_pool")(x)

@@ -1,0 +1,48 @@
+"""Pre-activation ResNet (He et al., 2016) as used on CIFAR, with shortcuts that have no weights."""
+
+import keras
+from keras import KerasTensor
+from keras.layers import Add, AveragePooling2D
+
+from wsms_keras.errors import check_choice, check_count
+from wsms_keras.models import parts
+from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
+
+
+def preresnet(
+    depth: int = 29,
+    width: int = 16,
+    *,
+    downsample: str = "stride",
+    classes: Classes = 10,
+    input_shape: Shape = (32, 32, 3),
+    name: str | None = None,
+) -> keras.Model:
+    """Three blocks of n bottlenecks with 4, 8 and 16 × `width` outputs, where `depth` is 9n+2.
+
+    `downsample="pool"` halves the map by a stride-1 convolution and an average pooling.
+    """
+    units = parts.units_for(depth, per_unit=9, fixed=2, family="Pre-ResNet")
+    check_count("width", width)
+    check_choice("downsample", downsample, ("stride", "pool"))
+
+    images, x = parts.image_input(input_shape, classes)
+    x = conv(x, width, size=3, name="stem")
+    for block in 1, 2, 3:
+        for i in range(units):
+            halve = downsample if block > 1 and i == 0 else None
+            x = bottleneck(x, width * 2 ** (block - 1), halve, name=f"block{block}_{i}")
+        x = parts.end_block(x, block)
+    x = parts.classify(norm_relu(x, name="head"), classes)
+    return keras.Model(images, x, name=name or f"preresnet{depth}")
+
+
+def bottleneck(x: KerasTensor, width: int, halve: str | None, name: str) -> KerasTensor:
+    y = parts.halving_conv(norm_relu(x, f"{name}_a"), width, 1, f"{name}_a", halve)
+    y = conv(norm_relu(y, f"{name}_b"), width, size=3, name=f"{name}_b")
+    y = conv(norm_relu(y, f"{name}_c"), 4 * width, size=1, name=f"{name}_c")
+    if halve:
+        x = AveragePooling2D(2, padding="same", name=f"{name}_shortcut_pool")(x)
+    if missing := y.shape[-1] - x.shape[-1]:
+        x = keras.ops.pad(x, [(0, 0), (0, 0), (0, 0), (0, missing)])
+    return Add(name=f"{name}_add")([x, y])

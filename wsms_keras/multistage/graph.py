@@ -1,0 +1,147 @@
+"""A Keras model as a flat list of calls, which can be read, cut and run again."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras import KerasTensor
+
+from wsms_keras.errors import InputError
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of a layer, or of a bare operation."""
+
+    operation: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any
+
+    @property
+    def inputs(self) -> list[KerasTensor]:
+        return _tensors((self.args, self.kwargs))
+
+    @property
+    def outputs(self) -> list[KerasTensor]:
+        return _tensors(self.result)
+
+    def run(self, operation: Any, values: dict[int, Any]) -> Any:
+        """Call `operation` with this call's arguments, each tensor looked up by id in `values`."""
+        args, kwargs = keras.tree.map_structure(
+            lambda x: values[id(x)] if isinstance(x, KerasTensor) else x, (self.args, self.kwargs)
+        )
+        return operation(*args, **kwargs)
+
+    def store(self, result: Any, values: dict[int, Any]) -> None:
+        values.update(zip(map(id, self.outputs), keras.tree.flatten(result), strict=True))
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Calls in an order in which they can run, from one input to one output."""
+
+    input: KerasTensor
+    calls: list[Call]
+    output: KerasTensor
+
+    @classmethod
+    def of(cls, model: keras.Model, input_shape: Sequence[int | None] | None = None) -> "Graph":
+        """Trace `model`, opening nested models. With `input_shape`, as if that were its input."""
+        calls: list[Call] = []
+
+        def record(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            if _is_graph(operation) and len(args) == 1:
+                inner = cls.of(operation, keras.tree.flatten(args)[0].shape[1:])
+                return inner.replay(keras.tree.flatten(args)[0], call=record)
+            calls.append(Call(operation, args, kwargs, _apply(operation, *args, **kwargs)))
+            return calls[-1].result
+
+        x = source = keras.Input(input_shape or image_shape(model))
+        if isinstance(model, keras.Sequential):
+            for layer in model.layers:
+                x = record(layer, x)
+        else:
+            x = keras.models.clone_model(
+                uncompiled(model), source, lambda operation: operation, call_function=record
+            ).outputs[0]
+        return cls(source, calls, x)
+
+    def replay(
+        self,
+        x: Any,
+        swap: Callable[[Any], Any] = lambda operation: operation,
+        call: Callable[..., Any] | None = None,
+    ) -> Any:
+        """Run the graph on `x`, with `swap(operation)` in each operation's place."""
+        values = {id(self.input): x}
+        for step in self.calls:
+            operation = functools.partial(call or _apply, swap(step.operation))
+            step.store(step.run(operation, values), values)
+        return values[id(self.output)]
+
+    def between(self, source: KerasTensor, output: KerasTensor) -> "Graph":
+        """The calls that lead from `source` to `output`."""
+        needed, kept = {id(output)} - {id(source)}, []
+        for call in reversed(self.calls):
+            if needed.intersection(map(id, call.outputs)):
+                kept.append(call)
+                needed.update(id(x) for x in call.inputs if x is not source)
+        return Graph(source, kept[::-1], output)
+
+    def bottlenecks(self) -> Iterator[Call]:
+        """The calls whose output is all that the rest of the graph reads."""
+        last_use = {id(x): i for i, call in enumerate(self.calls) for x in call.inputs}
+        reach = last_use.get(id(self.input), 0)
+        for i, call in enumerate(self.calls):
+            if reach <= i and len(call.outputs) == 1:
+                yield call
+            reach = max(reach, *(last_use.get(id(x), i) for x in call.outputs))
+
+
+def image_shape(model: keras.Model) -> tuple[Any, ...]:
+    """The shape of `model`'s one input, which must be a channels-last image."""
+    if not _is_graph(model):
+        raise InputError(
+            f"{getattr(model, 'name', model)!r} is not a Functional or Sequential model with one "
+            "input and one output, so its graph cannot be read. Build it from one keras.Input."
+        )
+    shape = tuple(model.inputs[0].shape[1:])
+    if len(shape) != 3 or shape[-1] is None:
+        raise InputError(f"{model.name} takes {shape}, not images of (height, width, channels).")
+    return shape
+
+
+def uncompiled(model: keras.Model) -> keras.Model:
+    """The same layers as a plain Functional model, with no optimiser."""
+    return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
+
+
+def copy_of(operation: Any, kind: type | None = None, **changes: Any) -> Any:
+    """A new operation, with no weights yet, configured as `operation` is but for `changes`."""
+    if isinstance(operation, keras.layers.Lambda):  # Its config would lose the function's globals.
+        return keras.layers.Lambda(operation.function, arguments=operation.arguments, **changes)
+    return (kind or type(operation)).from_config(operation.get_config() | changes)
+
+
+def _is_graph(model: Any) -> bool:
+    return (
+        isinstance(model, keras.Sequential | keras.Function)
+        and len(getattr(model, "inputs", ())) == len(getattr(model, "outputs", ())) == 1
+    )
+
+
+def _apply(operation: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        result = operation(*args, **kwargs)
+    except ValueError as error:
+        raise InputError(f"Layer {operation.name} cannot run here: {error}") from error
+    if any(side is not None and side < 1 for x in _tensors(result) for side in x.shape[1:]):
+        raise InputError(f"Layer {operation.name} cannot run here: no pixel is left after it.")
+    return result
+
+
+def _tensors(structure: Any) -> list[KerasTensor]:
+    return [x for x in keras.tree.flatten(structure) if isinstance(x, KerasTensor)]
