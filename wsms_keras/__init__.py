@@ -1,5 +1,15 @@
+"""Keras image classifiers for objects that change size."""
+
+# ruff: noqa: E402
 from wsms_keras import runtime
-runtime.prepare()
+
+runtime.prepare()  # before anything below loads TensorFlow
+
 from wsms_keras import layers, models
-from wsms_keras.zoo import *
-from wsms_keras.multistage import *
+from wsms_keras.classifier import load_model
+from wsms_keras.data import Augmentation, Data, load_data
+from wsms_keras.errors import InputError, JobError
+from wsms_keras.evaluation import evaluate, predict
+from wsms_keras.multistage import cost_of, wsms
+from wsms_keras.training import RECIPES, Recipe, train
+from wsms_keras.zoo import create_model, list_models

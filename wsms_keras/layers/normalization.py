@@ -60,16 +60,8 @@ class BatchNormalization(keras.layers.BatchNormalization):
     def _with_moving_statistics(self, inputs: Any) -> Any:
         import tensorflow as tf
 
-        gamma, beta, mean, variance = (
-            weight.value
-            for weight in (self.gamma, self.beta, self.moving_mean, self.moving_variance)
-        )
-        if inputs.shape[-1] % CHANNEL_MULTIPLE[self.compute_dtype] == 0:
-            return tf.compat.v1.nn.fused_batch_norm(
-                inputs, gamma, beta, mean, variance, self.epsilon, is_training=False
-            )[0]
-        # As a 1×1 depthwise convolution with a bias, this too fuses with the ReLU after it.
-        scale = gamma * tf.math.rsqrt(variance + self.epsilon)
+        # As a 1×1 depthwise convolution with a bias, this and the ReLU after it become one pass.
+        scale = self.gamma * tf.math.rsqrt(self.moving_variance + self.epsilon)
         kernel = tf.cast(tf.reshape(scale, (1, 1, -1, 1)), inputs.dtype)
         scaled = tf.nn.depthwise_conv2d(inputs, kernel, (1, 1, 1, 1), "VALID")
-        return tf.nn.bias_add(scaled, tf.cast(beta - mean * scale, inputs.dtype))
+        return tf.nn.bias_add(scaled, tf.cast(self.beta - self.moving_mean * scale, inputs.dtype))

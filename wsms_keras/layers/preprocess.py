@@ -19,6 +19,8 @@ class Preprocess(keras.layers.Layer):
         class_names: One for each of the model's outputs.
         image_size: The (height, width) that pictures are resized to, where the model's input
             leaves it open.
+        trained_on: Digests of the training images, which `evaluate` then leaves out. It is None
+            where they are not known, and empty where the data had held-out splits of its own.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class Preprocess(keras.layers.Layer):
         reverse_channels: bool = False,
         class_names: Sequence[str] | None = None,
         image_size: Sequence[int] | None = None,
+        trained_on: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -35,11 +38,17 @@ class Preprocess(keras.layers.Layer):
         self.reverse_channels = reverse_channels
         self.class_names = class_names
         self.image_size = image_size
+        self.trained_on = trained_on
 
     @classmethod
     def of(cls, model: keras.Model) -> "Preprocess | None":
         """`model`'s own, which a model from elsewhere does not have."""
         return next((layer for layer in model.layers if isinstance(layer, cls)), None)
+
+    @property
+    def normalises(self) -> bool:
+        """False for a neutral layer, before a model that does its own rescaling."""
+        return bool((self._initial["std"] != 1).any() or self._initial["mean"].any())
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.mean, self.std = (
@@ -67,4 +76,5 @@ class Preprocess(keras.layers.Layer):
             "reverse_channels": self.reverse_channels,
             "class_names": self.class_names and list(self.class_names),
             "image_size": self.image_size and list(self.image_size),
+            "trained_on": self.trained_on,
         }

@@ -1,0 +1,7 @@
+"""Sources, decoding and augmentation. Only the `tf.data` pipelines and TFDS need TensorFlow."""
+
+from wsms_keras.data.augmentation import Augmentation
+from wsms_keras.data.loading import Data, Source, load_data, open_data
+from wsms_keras.data.splits import Split
+
+__all__ = ["Augmentation", "Data", "Source", "Split", "load_data", "open_data"]

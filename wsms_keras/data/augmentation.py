@@ -1,0 +1,75 @@
+"""Random changes to training images. They are NumPy's work, so every backend gets the same."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsms_keras.classifier import ImageShape
+from wsms_keras.data.decoding import GREY_WEIGHTS
+from wsms_keras.data.resampling import background, resample
+from wsms_keras.errors import InputError
+
+# The principal components of ImageNet's colours (Krizhevsky et al., 2012), a column each.
+COLOUR_VALUES = np.array([0.2175, 0.0188, 0.0045])
+COLOUR_VECTORS = np.array(
+    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+)
+ZOOM_LIMITS = (1 / 16, 16)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Everything is drawn anew for each image. The defaults change nothing."""
+
+    flip: bool = False  # Mirror half the images left to right.
+    pad: int = 0  # Pad by this many pixels of the mean colour, and crop at random.
+    shift: float = 0.0  # Move by up to this share of the side, over the picture's background.
+    zoom: tuple[float, float] = (1.0, 1.0)  # Magnify by a factor in this range, even in its log.
+    zoom_share: float = 1.0  # The share of the images that is zoomed.
+    min_area: float = 1.0  # Crop this share of the area or more, in an aspect from 3:4 to 4:3.
+    colour: float = 0.0  # Vary brightness, contrast and saturation by up to this share.
+    lighting: float = 0.0  # The deviation of a shift along ImageNet's principal colours.
+
+    def __post_init__(self) -> None:
+        least, most = ZOOM_LIMITS
+        if len(self.zoom) != 2 or not least <= self.zoom[0] <= self.zoom[1] <= most:
+            raise InputError(
+                f"zoom={self.zoom} must be a smallest and a largest factor, from {least} to "
+                f"{most}, such as 0.5 and 2."
+            )
+        if not 0 < self.min_area <= 1:
+            raise InputError(f"min_area={self.min_area} must be above 0 and at most 1.")
+
+    def source_shape(self, shape: ImageShape) -> ImageShape:
+        """The shape to read at. Small crops need more pixels than the model takes."""
+        factor = 8 / 7 if self.min_area < 0.25 else 1  # 256 for 224
+        return round(shape[0] * factor), round(shape[1] * factor), shape[2]
+
+    def __call__(
+        self, images: np.ndarray, size: tuple[int, int], mean: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return float32 images of `size`. `mean` is the colour that the model sees as zero."""
+        count, full = len(images), np.array(images.shape[1:3])
+        factors = np.exp(rng.uniform(*np.log(self.zoom), (count, 1)))
+        spans = full / np.where(rng.random((count, 1)) < self.zoom_share, factors, 1)
+        if self.min_area < 1:
+            aspects = (4 / 3) ** (rng.uniform(-0.5, 0.5, (count, 1)) * [1, -1])
+            spans *= np.minimum(np.sqrt(rng.uniform(self.min_area, 1, (count, 1))) * aspects, 1)
+
+        # A crop may lie anywhere in the picture, and a shrunken picture anywhere on the canvas.
+        centres = full / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * np.abs(full - spans)
+        reach = self.pad + np.rint(self.shift * full).astype(int)
+        centres += rng.integers(-reach, reach + 1, (count, 2))  # Whole pixels stay sharp.
+        if self.flip:
+            spans[:, 1] *= rng.choice([-1, 1], count)
+        x = resample(images, centres, spans, size, mean if self.pad else background(images))
+        return self._recolour(x, rng) if x.shape[-1] == 3 and (self.colour or self.lighting) else x
+
+    def _recolour(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        for target in rng.permutation(["black", "mean", "grey"]):
+            grey = x @ np.array(GREY_WEIGHTS, "float32")[:, None] / 2**16
+            towards = {"black": 0, "mean": grey.mean(axis=(1, 2), keepdims=True), "grey": grey}
+            keep = rng.uniform(1 - self.colour, 1 + self.colour, (len(x), 1, 1, 1))
+            x = towards[target] + (x - towards[target]) * keep.astype("float32")
+        shift = rng.normal(0, self.lighting, (len(x), 1, 1, 3)) * COLOUR_VALUES @ COLOUR_VECTORS.T
+        return (x + 255 * shift.astype("float32")).clip(0, 255)

@@ -1,0 +1,72 @@
+"""A folder that belongs to one job: one set of settings, and one writer at a time."""
+
+import contextlib
+import json
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from wsms_keras import files
+from wsms_keras.errors import InputError
+
+FORMAT_VERSION = 1
+PACKAGES = ("wsms-keras", "keras", "tensorflow", "jax", "numpy", "pillow")
+
+
+@contextlib.contextmanager
+def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for a job with these settings, which is new or is being taken up again."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    check(folder, settings)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is at work in {folder}.") from None
+    with lock:
+        for stale in folder.glob(f"{files.PARTIAL_PREFIX}*"):
+            stale.unlink()
+        if not (folder / "settings.json").exists():
+            record = {"format": FORMAT_VERSION, "settings": settings, "versions": _versions()}
+            files.write_json(folder / "settings.json", record)
+        yield
+
+
+def check(folder: Path, settings: dict[str, Any]) -> None:
+    """Refuse a folder that holds other work."""
+    if not (folder / "settings.json").exists():
+        ours = ("*.keras", "checkpoint.npz", "history.csv", "curves.png", "result.json", "trials*")
+        if found := next((path for pattern in ours for path in folder.glob(pattern)), None):
+            raise InputError(f"{found} is there already, and would be lost. Use another folder.")
+        return
+    try:
+        record = files.read_json(folder / "settings.json")
+        version, stored = record["format"], _flat(record["settings"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{folder}/settings.json is not ours. Use another folder.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format {version}, from a later wsms-keras. Upgrade.")
+    given = _flat(json.loads(json.dumps(settings)))
+    if changed := [key for key in stored | given if stored.get(key) != given.get(key)]:
+        lines = [f"\n  {key}: {stored.get(key)!r} there, {given.get(key)!r} now" for key in changed]
+        raise InputError(f"{folder} holds a job with other settings. Use another.{''.join(lines)}")
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

@@ -1,0 +1,69 @@
+"""What happens between steps and between epochs."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from tqdm.auto import tqdm
+
+from wsms_keras.errors import JobError
+
+
+class Progress(keras.callbacks.Callback):
+    """A bar over the whole run on a terminal, and a line an epoch anywhere."""
+
+    def __init__(self, first_epoch: int, epochs: int, steps: int) -> None:
+        super().__init__()
+        self.first_epoch, self.epochs, self.steps = first_epoch, epochs, steps
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.began = time.monotonic()
+        self.bar = tqdm(
+            initial=self.first_epoch * self.steps,
+            total=self.epochs * self.steps,
+            unit="step",
+            leave=False,
+            disable=None,
+        )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.bar.update()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        each = (time.monotonic() - self.began) / (epoch + 1 - self.first_epoch)
+        tqdm.write(
+            f"Epoch {epoch + 1}/{self.epochs}  loss {logs['loss']:.3f}  "
+            f"accuracy {logs['accuracy']:.1%}  validation {logs['val_accuracy']:.1%}  "
+            f"{tqdm.format_interval(each * (self.epochs - epoch - 1))} left",
+            file=sys.stderr,
+        )
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.bar.close()
+
+
+class Epochs(keras.callbacks.Callback):
+    """Calls `begin` and `end` around each epoch, and stops a run that has diverged before `end`."""
+
+    def __init__(
+        self, begin: Callable[[int], None], end: Callable[[int, dict[str, float]], None]
+    ) -> None:
+        super().__init__()
+        self.begin, self.end = begin, end
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = epoch
+        self.begin(epoch)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise JobError(
+                f"The loss became NaN or infinite in epoch {self.epoch + 1}. "
+                "Start a new run with a lower learning rate."
+            )
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.end(epoch, logs)

@@ -1,0 +1,74 @@
+"""A recipe's optimiser and learning rate."""
+
+import itertools
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from wsms_keras.training.recipes import Recipe
+
+
+def optimizer_for(recipe: Recipe, steps: int) -> keras.Optimizer:
+    rate = Piecewise(recipe.learning_rate, [(t * steps, share) for t, share in recipe.schedule])
+    if recipe.optimizer == "sgd":
+        return L2SGD(recipe.weight_decay, learning_rate=rate, momentum=recipe.momentum)
+    kind = Muon if recipe.optimizer == "muon" else keras.optimizers.AdamW
+    optimizer = kind(rate, weight_decay=recipe.weight_decay, beta_1=recipe.momentum)
+    optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
+    return optimizer
+
+
+class Piecewise(keras.optimizers.schedules.LearningRateSchedule):
+    """Straight lines through (step, share of `peak`). Two points at one step make a jump."""
+
+    def __init__(self, peak: float, points: list[tuple[float, float]]) -> None:
+        self.peak, self.points = peak, points
+
+    def __call__(self, step: Any) -> Any:
+        step, share = ops.cast(step, "float32"), ops.convert_to_tensor(self.points[0][1], "float32")
+        for (start, before), (end, after) in itertools.pairwise(self.points):
+            progress = ops.clip((step - start) / (end - start), 0, 1) if end > start else 1.0
+            share = ops.where(step >= start, before * (1 - progress) + after * progress, share)
+        return self.peak * share
+
+
+class L2SGD(keras.optimizers.SGD):
+    """Torch's SGD, which the papers use: the decay joins the gradient, and so gains momentum.
+
+    Keras's `weight_decay` bypasses the momentum, which makes it about ten times weaker.
+    """
+
+    def __init__(self, l2: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.l2 = l2
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        super().update_step(gradient + self.l2 * variable, variable, learning_rate)
+
+
+class Muon(keras.optimizers.AdamW):
+    """Orthogonalised momentum (Jordan et al., 2024) for convolutions, and AdamW for the rest.
+
+    Keras's own Muon leaves out every kernel that is not a matrix.
+    """
+
+    NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) != 4 or variable.shape[3] < 4:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        velocity = self._momentums[self._get_variable_index(variable)]
+        self.assign(velocity, self.beta_1 * velocity + gradient)
+        x = ops.reshape(gradient + self.beta_1 * velocity, (-1, variable.shape[3]))
+        tall = x.shape[0] > x.shape[1]
+        x = (ops.transpose(x) if tall else x) / (ops.sqrt(ops.sum(x * x)) + 1e-7)
+        a, b, c = self.NEWTON_SCHULZ
+        for _ in range(3):
+            gram = x @ ops.transpose(x)
+            x = a * x + (b * gram + c * gram @ gram) @ x
+        # At this size the step is as large as AdamW's, so one rate serves both.
+        x = (ops.transpose(x) if tall else x) * 0.2 * math.sqrt(max(x.shape))
+        self.assign_sub(variable, ops.cast(learning_rate, x.dtype) * ops.reshape(x, variable.shape))

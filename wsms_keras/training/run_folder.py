@@ -1,0 +1,114 @@
+"""What a run keeps on disk. `docs/training.md` describes the files."""
+
+import csv
+import json
+import shutil
+import zipfile
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from wsms_keras import files
+from wsms_keras.errors import JobError
+
+History = list[dict[str, float]]  # a row an epoch
+
+
+@dataclass
+class Checkpoint:
+    """All that a run needs to go on. It is one file, so its parts cannot disagree."""
+
+    history: History = field(default_factory=list)
+    state: list[np.ndarray] = field(default_factory=list)  # the model's and the optimiser's
+    best_weights: list[np.ndarray] = field(default_factory=list)
+    best_epoch: int = 0  # counted from 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / "model.keras"
+        self.best = path / "best.keras"
+        self.checkpoint = path / "checkpoint.npz"
+        self.result = path / "result.json"
+
+    def load(self) -> Checkpoint:
+        if not self.checkpoint.exists():
+            return Checkpoint()
+        try:
+            with np.load(self.checkpoint) as archive:
+                index = json.loads(archive["index"].item())
+                arrays = [archive[f"arr_{i}"] for i in range(len(archive) - 1)]
+        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise JobError(f"{self.checkpoint} is damaged. Delete it to start again.") from error
+        cut = index["state_arrays"]
+        return Checkpoint(index["history"], arrays[:cut], arrays[cut:], index["best_epoch"])
+
+    def save(self, checkpoint: Checkpoint, model: keras.Model) -> None:
+        """Record an epoch, after which `model` has its present weights."""
+        index = {
+            "history": checkpoint.history,
+            "best_epoch": checkpoint.best_epoch,
+            "state_arrays": len(checkpoint.state),
+        }
+        with files.replacing(self.checkpoint) as partial:
+            np.savez(partial, *checkpoint.state, *checkpoint.best_weights, index=json.dumps(index))
+        if checkpoint.best_epoch == len(checkpoint.history):
+            save_model(model, self.best)
+        self.publish(checkpoint.history)
+
+    def finish(self, model: keras.Model, history: History, result: dict[str, Any]) -> None:
+        self.publish(history)
+        save_model(model, self.model)
+        files.write_json(self.result, result)  # This is what marks the run as finished.
+        self.checkpoint.unlink(missing_ok=True)
+        self.best.unlink(missing_ok=True)
+
+    def publish(self, history: History) -> None:
+        """Write the history anew in each form, so that none can miss or repeat an epoch."""
+        with files.replacing(self.path / "history.csv") as partial:
+            with partial.open("w", newline="") as file:
+                writer = csv.DictWriter(file, history[0].keys())
+                writer.writeheader()
+                writer.writerows(history)
+        # A machine that is set up for JAX alone may lack these two.
+        if find_spec("matplotlib"):
+            _draw_curves(history, self.path / "curves.png")
+        if find_spec("tensorboard"):
+            _write_events(history, self.path / "tensorboard")
+
+
+def save_model(model: keras.Model, path: Path) -> None:
+    with files.replacing(path) as partial:
+        model.save(partial)
+
+
+def _draw_curves(history: History, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.5), layout="constrained")
+    epochs = [row["epoch"] for row in history]
+    for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+        axes.plot(epochs, [row[name] for row in history], ".-", label="training, augmented")
+        axes.plot(epochs, [row[f"val_{name}"] for row in history], ".-", label="validation")
+        axes.set(xlabel="epoch", ylabel=name)
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+        axes.grid(alpha=0.3)
+    axes.legend()
+    with files.replacing(path) as partial:
+        figure.savefig(partial, dpi=110)
+
+
+def _write_events(history: History, folder: Path) -> None:
+    from tensorboard.summary import Writer
+
+    shutil.rmtree(folder, ignore_errors=True)
+    writer = Writer(str(folder))
+    for row in history:
+        for name in row.keys() - {"epoch"}:
+            writer.add_scalar(name, row[name], step=int(row["epoch"]))
+    writer.close()
