@@ -8,8 +8,9 @@ runtime.prepare()  # before anything below loads TensorFlow
 from wsms_keras import layers, models
 from wsms_keras.classifier import load_model
 from wsms_keras.data import Augmentation, Data, load_data
+from wsms_keras.deploy import export_saved_model, export_tflite
 from wsms_keras.errors import InputError, JobError
-from wsms_keras.evaluation import evaluate, predict
-from wsms_keras.multistage import cost_of, wsms
+from wsms_keras.evaluation import evaluate, predict, scale_report
+from wsms_keras.multistage import cost_of, scale_pool, with_classes, with_zooms, wsms
 from wsms_keras.training import RECIPES, Recipe, train
 from wsms_keras.zoo import create_model, list_models

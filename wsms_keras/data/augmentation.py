@@ -52,14 +52,14 @@ class Augmentation:
         count, full = len(images), np.array(images.shape[1:3])
         factors = np.exp(rng.uniform(*np.log(self.zoom), (count, 1)))
         spans = full / np.where(rng.random((count, 1)) < self.zoom_share, factors, 1)
+        room = np.maximum(spans - full, 0)  # A shrunken picture may lie anywhere on the canvas.
         if self.min_area < 1:
             aspects = (4 / 3) ** (rng.uniform(-0.5, 0.5, (count, 1)) * [1, -1])
             spans *= np.minimum(np.sqrt(rng.uniform(self.min_area, 1, (count, 1))) * aspects, 1)
-
-        # A crop may lie anywhere in the picture, and a shrunken picture anywhere on the canvas.
-        centres = full / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * np.abs(full - spans)
-        reach = self.pad + np.rint(self.shift * full).astype(int)
-        centres += rng.integers(-reach, reach + 1, (count, 2))  # Whole pixels stay sharp.
+            room = np.abs(spans - full)  # and a crop anywhere in the picture
+        reach = self.pad + np.rint(self.shift * np.array(size)).astype(int)
+        moves = rng.integers(-reach, reach + 1, (count, 2))  # Whole pixels stay sharp.
+        centres = full / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * room + moves * spans / size
         if self.flip:
             spans[:, 1] *= rng.choice([-1, 1], count)
         x = resample(images, centres, spans, size, mean if self.pad else background(images))

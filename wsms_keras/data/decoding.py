@@ -1,11 +1,13 @@
 """From a file to the pixels that a model sees. `deploy/decoding.py` is the served twin."""
 
+import contextlib
 import io
+import struct
 import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from wsms_keras.classifier import ImageShape
 from wsms_keras.errors import InputError
@@ -14,6 +16,10 @@ Encoded = Path | bytes
 
 MAX_PIXELS = 120_000_000  # above a phone's 108-megapixel mode
 ORIENTATION = 0x0112  # the EXIF tag
+TURNS = {
+    **{2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM"},
+    **{5: "TRANSPOSE", 6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"},
+}
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 # Pillow's own fixed-point weights for red, green and blue, out of 65,536.
 GREY_WEIGHTS = (19595, 38470, 7471)
@@ -41,9 +47,8 @@ def open_image(source: Encoded) -> Image.Image:
 
 
 def upright_size(image: Image.Image) -> tuple[int, int]:
-    """(height, width), without decoding. Of the formats, only JPEG is commonly stored turned."""
-    turned = image.format in ("JPEG", "MPO") and image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
-    return image.size if turned else (image.height, image.width)
+    """(height, width), without decoding."""
+    return image.size if _orientation(image) in (5, 6, 7, 8) else (image.height, image.width)
 
 
 def decode(source: Encoded, shape: ImageShape) -> np.ndarray:
@@ -51,8 +56,10 @@ def decode(source: Encoded, shape: ImageShape) -> np.ndarray:
     with open_image(source) as image:
         try:
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            resized = _opaque_rgb(image).resize(shape[1::-1], Image.Resampling.BILINEAR)
+            upright = _opaque_rgb(image)
+            if turn := TURNS.get(_orientation(image)):
+                upright = upright.transpose(Image.Transpose[turn])
+            resized = upright.resize(shape[1::-1], Image.Resampling.BILINEAR)
         except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
             raise InputError(str(error)) from error
     return with_channels(np.asarray(resized), shape[2])
@@ -82,6 +89,15 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     if channels == 3:
         return pixels.repeat(3, axis=-1)
     return ((pixels @ np.array(GREY_WEIGHTS) + 2**15) >> 16).astype("uint8")[..., None]
+
+
+def _orientation(image: Image.Image) -> int:
+    """From EXIF alone, as browsers and the served model read it. `getexif` adds XMP's."""
+    exif = Image.Exif()
+    with contextlib.suppress(SyntaxError, struct.error):  # Broken metadata spoils no picture.
+        exif.load(image.info.get("exif", b""))
+        return exif.get(ORIENTATION, 1)
+    return 1
 
 
 def _opaque_rgb(image: Image.Image) -> Image.Image:

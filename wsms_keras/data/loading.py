@@ -54,8 +54,9 @@ class Data:
         return self._pipeline("test")
 
     def __repr__(self) -> str:
+        shape = "×".join(map(str, self.input_shape))
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        return f"<Data: {len(self.class_names)} classes, {counts}, shape {self.input_shape}>"
+        return f"{len(self.class_names)} classes of {shape} images: {counts}"
 
     def _pipeline(self, name: str) -> Any:
         import tensorflow as tf

@@ -52,7 +52,8 @@ class Split:
         if unknown := sorted(set(present) - set(class_names)):
             raise InputError(
                 f"The data has classes that the model lacks: {_some(unknown)}. Classes are matched "
-                f"by name, and the model's are {_some(class_names)}."
+                f"by name, and the model's are {_some(class_names)}. To fine-tune on new classes, "
+                "use with_classes, or --weights."
             )
         position = {name: i for i, name in enumerate(class_names)}
         lookup = np.array([position.get(name, -1) for name in self.class_names], "int32")

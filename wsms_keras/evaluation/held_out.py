@@ -1,6 +1,7 @@
 """Choose the images that a model can fairly be scored on."""
 
 import base64
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -11,25 +12,32 @@ from wsms_keras.errors import InputError, check_choice
 from wsms_keras.layers import Preprocess
 
 
-def held_out(model: keras.Model, source: Data | Source, split: str | None) -> tuple[Split, str]:
-    """The images, labelled in the model's class order, and words that say which they are."""
+def held_out(
+    models: Sequence[keras.Model], source: Data | Source, split: str | None = None
+) -> tuple[Split, str]:
+    """Images that none of `models` was trained on, and words that say which they are."""
     data = open_data(source)
-    first = Preprocess.of(model)
-    record = first.trained_on if first else None
-    if split is not None:
+    records = [first.trained_on if (first := Preprocess.of(m)) else None for m in models]
+    # A model with no record, given with a `Data`, was most likely `fit` on its training split.
+    if split or data.undivided is None or (None in records and isinstance(source, Data)):
+        split = split or list(data.splits)[-1]
         check_choice("split", split, data.splits)
-    # Whoever holds a `Data` has most likely called `model.fit` on its training split.
-    elif data.undivided is None or (record is None and isinstance(source, Data)):
-        split = list(data.splits)[-1]
-    if split is not None:
-        chosen, words = data.splits[split], f"the {split} split"
-    else:
-        assert data.undivided is not None
-        chosen, words = _unseen(data.undivided, model, record, data)
-    return in_model_order(chosen, model), words
+        return data.splits[split], f"the {split} split"
+
+    whole = data.undivided
+    seen = np.zeros(len(whole), bool)
+    for model, record in zip(models, records, strict=True):
+        if record:
+            seen |= np.isin(whole.digests(input_shape_of(model)), digests_in(record))
+    if seen.all():
+        return whole, "all the images, though every one was used in training"
+    if seen.any():
+        return whole.subset(~seen), f"held out: all but the {seen.sum():,} used in training"
+    return whole, "all the images"
 
 
 def in_model_order(split: Split, model: keras.Model) -> Split:
+    """With labels that are positions among the model's outputs."""
     names = class_names_of(model)
     if stored_class_names(model) is None and len(split.class_names) == len(names):
         return split  # With no names to match, the order of `Data.class_names` is all there is.
@@ -49,14 +57,3 @@ def record_of(digests: np.ndarray) -> str:
 
 def digests_in(record: str | None) -> np.ndarray:
     return np.frombuffer(base64.b64decode(record or ""), "<u8")
-
-
-def _unseen(whole: Split, model: keras.Model, record: str | None, data: Data) -> tuple[Split, str]:
-    if not record:
-        return whole, "all the images"
-    seen = np.isin(whole.digests(input_shape_of(model, data.input_shape)), digests_in(record))
-    if seen.all():
-        return whole, "all the images, though the model was trained on every one"
-    if seen.any():
-        return whole.subset(~seen), f"held out: all but the {seen.sum():,} used in training"
-    return whole, "all the images"

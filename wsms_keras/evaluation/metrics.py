@@ -6,9 +6,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras.classifier import ImageShape, ModelLike, input_shape_of, load_model, probabilities_of
+from wsms_keras.classifier import (
+    ImageShape,
+    ModelLike,
+    input_shape_of,
+    load_model,
+    probabilities_of,
+)
 from wsms_keras.data import Data, Source, Split
-from wsms_keras.evaluation.held_out import held_out
+from wsms_keras.evaluation.held_out import held_out, in_model_order
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,14 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def table(self, most: int = 20) -> str:
+        """The accuracy of the `most` hardest classes, and then the summary."""
+        worst = sorted(self.per_class.items(), key=lambda item: item[1])[:most]
+        lines = [f"{accuracy:8.1%}  {name}" for name, accuracy in worst]
+        if len(self.per_class) > most:
+            lines.append(f"and {len(self.per_class) - most} classes that do no worse")
+        return "\n".join([*lines, str(self)])
 
     def __str__(self) -> str:
         return (
@@ -39,8 +53,8 @@ def evaluate(model: ModelLike, data: Data | Source, split: str | None = None) ->
         split: "train", "validation" or "test", to score that one instead.
     """
     model = load_model(model)
-    chosen, words = held_out(model, data, split)
-    return score(model, chosen, shape_for(model, data), words)
+    chosen, words = held_out([model], data, split)
+    return score(model, in_model_order(chosen, model), shape_for(model, data), words)
 
 
 def shape_for(model: keras.Model, data: Data | Source) -> ImageShape:

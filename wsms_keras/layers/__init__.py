@@ -3,6 +3,12 @@
 from wsms_keras.layers.channel_conv import ChannelConv
 from wsms_keras.layers.normalization import BatchNormalization
 from wsms_keras.layers.preprocess import Preprocess
-from wsms_keras.layers.stages import ConcatenateStages
+from wsms_keras.layers.stages import ConcatenateStages, JointBatchNormalization
 
-__all__ = ["BatchNormalization", "ChannelConv", "ConcatenateStages", "Preprocess"]
+__all__ = [
+    "BatchNormalization",
+    "ChannelConv",
+    "ConcatenateStages",
+    "JointBatchNormalization",
+    "Preprocess",
+]

@@ -1,10 +1,13 @@
-"""The layer where a multi-stage model's stages meet."""
+"""The layers where the levels of an image pyramid meet."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
+
+from wsms_keras.layers.normalization import BatchNormalization
 
 
 @keras.saving.register_keras_serializable("wsms_keras")
@@ -22,3 +25,29 @@ class ConcatenateStages(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         return (*input_shape[0][:-1], sum(shape[-1] for shape in input_shape))
+
+
+@keras.saving.register_keras_serializable("wsms_keras")
+class JointBatchNormalization(BatchNormalization):
+    """Normalise a list of feature maps of different sizes by the statistics of them all.
+
+    Calling one BatchNormalization on each would train every level on its own statistics, and
+    then test it on their average.
+    """
+
+    def build(self, input_shape: Sequence[tuple[Any, ...]]) -> None:
+        super().build(input_shape[0])
+        self.input_spec = None
+
+    def call(self, inputs: Sequence[Any], training: bool | None = None) -> list[Any]:  # type: ignore[override]
+        normalise = super().call
+        if not (training and self.trainable) or len(inputs) == 1:
+            return [normalise(x, training=training) for x in inputs]
+        areas = [x.shape[1] * x.shape[2] for x in inputs]
+        rows = [ops.reshape(x, (-1, 1, n, x.shape[3])) for x, n in zip(inputs, areas, strict=True)]
+        joint = normalise(ops.concatenate(rows, axis=2), training=True)
+        rows = ops.split(joint, list(itertools.accumulate(areas[:-1])), axis=2)
+        return [ops.reshape(y, (-1, *x.shape[1:])) for x, y in zip(inputs, rows, strict=True)]
+
+    def compute_output_shape(self, input_shape: Sequence[tuple[Any, ...]]) -> list[Any]:
+        return list(input_shape)

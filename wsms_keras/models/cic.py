@@ -43,6 +43,7 @@ def cic(
         width: Multiplies the width of every dense layer but the last.
     """
     per_block = tuple(channels) if isinstance(channels, Sequence) else (channels,) * 3
+    pattern = str(pattern)  # On the command line, 110 arrives as a number.
     check_options(per_block, pattern, sparse_blocks, width)
     last_widths = [*(scaled(n, width) for n in LAST_WIDTHS), parts.count_of(classes)]
 
@@ -56,7 +57,9 @@ def cic(
             "b": (scaled(MIDDLE_WIDTHS[i], width), 1, kernel_size),
             "c": (last_widths[i], 1, 1),
         }
-        for flag, (layer, (filters, dense_size, sparse_size)) in zip(pattern, mlp.items(), strict=True):
+        for flag, (layer, (filters, dense_size, sparse_size)) in zip(
+            pattern, mlp.items(), strict=True
+        ):
             part = f"block{block}_{layer}"
             if flag == "1" and block in sparse_blocks and part not in ("block1_a", "block3_c"):
                 x = ChannelConv(kernel_length, sparse_size, shared, name=f"{part}_sparse")(x)
@@ -102,7 +105,7 @@ def check_options(
         raise InputError(f"channels={channels} must be one number, or one for each of 3 blocks.")
     for count in channels:
         check_count("channels", count)
-    if not isinstance(pattern, str) or not re.fullmatch("[01]{3}", pattern):
+    if not re.fullmatch("[01]{3}", pattern):
         raise InputError(
             f"pattern={pattern!r} must be a string with a 0 or 1 for each of the three layers. "
             "The paper has '010', '011', '100', '110' and '111'."

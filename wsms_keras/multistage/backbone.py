@@ -1,5 +1,6 @@
 """Read any classifier as a backbone: its preprocessing, its trunk and its resolution levels."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from wsms_keras.multistage import conventions
 from wsms_keras.multistage.graph import Call, Graph, copy_of, image_shape
 
 DEFAULT_SIZE = 224
+RESERVED_NAMES = ("images", "preprocess", "probabilities", "head_pool", "scores")
 HEAD_STARTS = layers.Flatten | layers.GlobalAveragePooling2D | layers.GlobalMaxPooling2D
 
 
@@ -27,6 +29,8 @@ class Backbone:
     prelude: Graph  # the model's own rescaling and augmentation, which must run only once
     trunk: Graph
     level_ends: list[KerasTensor]
+    neck: Graph  # what is left between the trunk and the pooling, such as a last BN and ReLU
+    classifier: Any  # the Dense layer that reads the pooled neck, if the top is just that
     trained: bool
 
     @classmethod
@@ -53,23 +57,38 @@ class Backbone:
         trunk = graph.between(start, ends[-1])
         for call in trunk.calls:
             _check_stageable(call.operation)
-        return cls(model.name, shape, settings, prelude, trunk, ends, is_trained(model))
+        neck, classifier = _read_top(graph.between(ends[-1], graph.output))
+        return cls(
+            model.name, shape, settings, prelude, trunk, ends, neck, classifier, is_trained(model)
+        )
 
-    def start(self, classes: parts.Classes, copies: "Copies") -> tuple[KerasTensor, KerasTensor]:
+    def start(
+        self, classes: parts.Classes, copies: "Copies", shape: parts.Shape
+    ) -> tuple[KerasTensor, KerasTensor]:
         """A new model's raw input, and what the trunk expects in its place."""
-        images = keras.Input(self.input_shape, name="images")
+        images = keras.Input(shape, name="images")
         first = Preprocess(
             **self.preprocess, class_names=parts.names_of(classes), name="preprocess"
         )
         return images, self.prelude.replay(first(images), copies.of)
 
+    def start_classifier(self, dense: layers.Dense, same_classes: bool) -> None:
+        """Zero `dense`, so that what was added has no say until training finds a use for it.
+
+        For the same classes, its first rows become the backbone's own classifier.
+        """
+        kernel, bias = (np.zeros(weight.shape) for weight in dense.weights)
+        if same_classes and self.classifier.use_bias:
+            kernel[: self.classifier.kernel.shape[0]], bias = self.classifier.get_weights()
+        dense.set_weights([kernel, bias])
+
 
 class Copies:
     """Makes each layer's copy for each of its owners, under a name that no other has."""
 
-    def __init__(self) -> None:
+    def __init__(self, reserved: Sequence[str] = RESERVED_NAMES) -> None:
         self._made: dict[tuple[int, str], tuple[Any, Any]] = {}
-        self._names = {"images", "preprocess", "probabilities"}
+        self._names = set(reserved)
 
     def of(self, operation: Any, owner: str = "", norm: type = BatchNormalization) -> Any:
         key = id(operation), owner
@@ -78,7 +97,7 @@ class Copies:
             while name in self._names:
                 name += "_"
             self._names.add(name)
-            if type(operation) in (layers.BatchNormalization, BatchNormalization):
+            if type(operation) in (layers.BatchNormalization, BatchNormalization, norm):
                 momentum = min(operation.momentum, parts.NORM_MOMENTUM)
                 copy = copy_of(operation, norm, name=name, momentum=momentum)
             else:
@@ -93,7 +112,14 @@ class Copies:
                 copy.set_weights(original.get_weights())
 
 
-def is_trained(model: keras.Model) -> bool:
+def norms_of(model: keras.Model) -> list[layers.BatchNormalization]:
+    inner = (
+        norms_of(layer) if isinstance(layer, keras.Model) else [layer] for layer in model.layers
+    )
+    return [x for x in itertools.chain(*inner) if isinstance(x, layers.BatchNormalization)]
+
+
+def is_trained(model: keras.Layer) -> bool:
     """Whether `model` has learnt anything: biases and moving means all start as constants."""
     return any(
         np.ptp(weight.numpy()) > 0
@@ -158,6 +184,19 @@ def _found_ends(graph: Graph) -> list[KerasTensor]:
                 ends[level(x)] = x
     last = level(graph.output)
     return [ends[i] for i in sorted(ends) if i < last] + [graph.output]
+
+
+def _read_top(top: Graph) -> tuple[Graph, Any]:
+    pointwise = layers.BatchNormalization | layers.ReLU | layers.Activation
+    neck = list(itertools.takewhile(lambda call: isinstance(call.operation, pointwise), top.calls))
+    rest = [c.operation for c in top.calls[len(neck) :] if type(c.operation) is not layers.Dropout]
+    linear = [type(operation) for operation in rest] == [
+        layers.GlobalAveragePooling2D,
+        layers.Dense,
+    ]
+    return Graph(top.input, neck, neck[-1].result if neck else top.input), linear and rest[
+        1
+    ] or None
 
 
 def _starts_head(call: Call) -> bool:

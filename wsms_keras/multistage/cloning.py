@@ -4,7 +4,10 @@ from typing import Any
 
 import keras
 
+from wsms_keras.errors import InputError
 from wsms_keras.layers import Preprocess
+from wsms_keras.models import parts
+from wsms_keras.multistage.backbone import Copies, classes_of
 from wsms_keras.multistage.graph import Graph, copy_of, image_shape, uncompiled
 
 
@@ -31,3 +34,48 @@ def clone(model: keras.Model, precision: str | None = None) -> keras.Model:
     twin = keras.models.clone_model(uncompiled(model), clone_function=copy, recursive=True)
     twin.set_weights(model.get_weights())
     return twin
+
+
+def with_classes(
+    model: keras.Model,
+    classes: parts.Classes | None = None,
+    input_shape: parts.Shape | None = None,
+) -> keras.Model:
+    """Return a copy of a trained classifier to fine-tune on other classes, or at another size.
+
+    For other classes its last layer starts again. `input_shape` may leave out the channels,
+    which cannot change. `model` is left unchanged.
+    """
+    model = self_describing(model)
+    graph, copies = Graph.of(model), Copies(reserved=())
+    classes = classes_of(model) if classes is None else classes
+    last = max(i for i, call in enumerate(graph.calls) if hasattr(call.operation, "kernel"))
+    fresh = {}
+    if classes != classes_of(model):
+        fresh = {id(c.operation): copy_of(c.operation) for c in graph.calls[last + 1 :]}
+        old = graph.calls[last].operation
+        count = parts.count_of(classes)
+        # A dense layer can start at zero, so that no random gradient reaches the features.
+        zero = {"units": count, "kernel_initializer": "zeros"}
+        changes = zero if isinstance(old, keras.layers.Dense) else {"filters": count}
+        fresh[id(old)] = copy_of(old, trainable=True, **changes)
+
+    first = Preprocess.of(model)
+    assert first
+    shape = (*(input_shape or image_shape(model)), graph.input.shape[-1])[:3]
+    parts.check_input_shape(shape)
+    images = keras.Input(shape, name="images")
+    if images.shape[-1] != graph.input.shape[-1]:
+        raise InputError(
+            f"{model.name} takes {graph.input.shape[-1]} channels, not {images.shape[-1]}. Keep "
+            "that number: grey and RGB images are converted to suit the model."
+        )
+    fresh[id(first)] = copy_of(
+        first,
+        mean=first.mean.numpy(),
+        std=first.std.numpy(),
+        class_names=parts.names_of(classes),
+    )
+    scores = graph.replay(images, lambda op: fresh.get(id(op)) or copies.of(op))
+    copies.take_weights()
+    return keras.Model(images, scores, name=model.name)

@@ -1,6 +1,5 @@
 """A Keras model as a flat list of calls, which can be read, cut and run again."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import keras
 from keras import KerasTensor
 
 from wsms_keras.errors import InputError
+from wsms_keras.layers import JointBatchNormalization
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Call:
     def outputs(self) -> list[KerasTensor]:
         return _tensors(self.result)
 
-    def run(self, operation: Any, values: dict[int, Any]) -> Any:
+    def run(self, operation: Any, values: dict[int, Any], call: Any = None) -> Any:
         """Call `operation` with this call's arguments, each tensor looked up by id in `values`."""
         args, kwargs = keras.tree.map_structure(
             lambda x: values[id(x)] if isinstance(x, KerasTensor) else x, (self.args, self.kwargs)
         )
-        return operation(*args, **kwargs)
+        return (call or _apply)(operation, *args, **kwargs)
 
     def store(self, result: Any, values: dict[int, Any]) -> None:
         values.update(zip(map(id, self.outputs), keras.tree.flatten(result), strict=True))
@@ -50,24 +50,32 @@ class Graph:
     @classmethod
     def of(cls, model: keras.Model, input_shape: Sequence[int | None] | None = None) -> "Graph":
         """Trace `model`, opening nested models. With `input_shape`, as if that were its input."""
+        shape = tuple(input_shape or image_shape(model))
         calls: list[Call] = []
 
         def record(operation: Any, *args: Any, **kwargs: Any) -> Any:
-            if _is_graph(operation) and len(args) == 1:
-                inner = cls.of(operation, keras.tree.flatten(args)[0].shape[1:])
-                return inner.replay(keras.tree.flatten(args)[0], call=record)
             calls.append(Call(operation, args, kwargs, _apply(operation, *args, **kwargs)))
             return calls[-1].result
 
-        x = source = keras.Input(input_shape or image_shape(model))
+        def record_opened(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            if not _is_graph(operation):
+                return record(operation, *args, **kwargs)
+            x = _tensors((args, kwargs))[0]
+            return cls.of(operation, x.shape[1:]).replay(x, call=record)
+
         if isinstance(model, keras.Sequential):
+            x = source = keras.Input(shape)
             for layer in model.layers:
-                x = record(layer, x)
-        else:
-            x = keras.models.clone_model(
-                uncompiled(model), source, lambda operation: operation, call_function=record
-            ).outputs[0]
-        return cls(source, calls, x)
+                x = record_opened(layer, x)
+            return cls(source, calls, x)
+
+        twin = keras.models.clone_model(uncompiled(model), None, lambda x: x, call_function=record)
+        graph = cls(twin.inputs[0], calls, twin.outputs[0])
+        if shape == graph.input.shape[1:] and not any(_is_graph(c.operation) for c in calls):
+            return graph
+        # A second pass, since Keras would refuse the twin if two nested layers had one name.
+        source, calls = keras.Input(shape), []
+        return cls(source, calls, graph.replay(source, call=record_opened))
 
     def replay(
         self,
@@ -78,8 +86,7 @@ class Graph:
         """Run the graph on `x`, with `swap(operation)` in each operation's place."""
         values = {id(self.input): x}
         for step in self.calls:
-            operation = functools.partial(call or _apply, swap(step.operation))
-            step.store(step.run(operation, values), values)
+            step.store(step.run(swap(step.operation), values, call), values)
         return values[id(self.output)]
 
     def between(self, source: KerasTensor, output: KerasTensor) -> "Graph":
@@ -90,6 +97,17 @@ class Graph:
                 kept.append(call)
                 needed.update(id(x) for x in call.inputs if x is not source)
         return Graph(source, kept[::-1], output)
+
+    def level_by_level(self) -> "Graph":
+        """With each joint normalisation as one call for each level, as it acts at inference."""
+        calls = []
+        for call in self.calls:
+            if isinstance(call.operation, JointBatchNormalization):
+                pairs = zip(call.inputs, call.outputs, strict=True)
+                calls += [Call(call.operation, (x,), {}, y) for x, y in pairs]
+            else:
+                calls.append(call)
+        return Graph(self.input, calls, self.output)
 
     def bottlenecks(self) -> Iterator[Call]:
         """The calls whose output is all that the rest of the graph reads."""

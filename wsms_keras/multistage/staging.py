@@ -52,6 +52,7 @@ def wsms(
     backbone = Backbone.of(model, input_shape, cuts, preprocess)
     _check_levels(backbone, stages)
     classes = classes_of(model) if classes is None else classes
+    same_classes = backbone.classifier is not None and classes == classes_of(model)
     if integration_channels is None:
         shrinkage = backbone.trunk.input.shape[1] / backbone.trunk.output.shape[1]
         integration_channels = 1024 if shrinkage > 11 else 128
@@ -64,7 +65,7 @@ def wsms(
         shared = share and has_weights and not isinstance(operation, layers.BatchNormalization)
         return copies.of(operation, owner="" if shared or stage == 1 else f"stage{stage}_")
 
-    images, x = backbone.start(classes, copies)
+    images, x = backbone.start(classes, copies, backbone.input_shape)
     maps = []
     for stage in range(1, stages + 1):
         if stage > 1:
@@ -77,11 +78,16 @@ def wsms(
                 f"Stage {stage} of {backbone.name} does not work on {x.shape[1]}×{x.shape[2]} "
                 f"pixels. Use stages <= {stage - 1}, or a larger input. {error}"
             ) from error
-    copies.take_weights()
 
     x = _integrate(maps, INTEGRATION_SIZES[integration], integration_channels)
+    if backbone.trained:  # A fresh head alone would throw away much of what it has learnt.
+        x = layers.Concatenate(name="head_concat")([backbone.neck.replay(maps[0], copies.of), x])
+    copies.take_weights()
     name = name or f"{'wsms' if share else 'ms'}_{backbone.name}"
-    return keras.Model(images, parts.classify(x, classes), name=name)
+    staged = keras.Model(images, parts.classify(x, classes), name=name)
+    if backbone.trained:
+        backbone.start_classifier(staged.layers[-1], same_classes)
+    return staged
 
 
 def _integrate(maps: list[KerasTensor], size: int | None, channels: int) -> KerasTensor:

@@ -120,7 +120,9 @@ def default_strategy() -> Any:
             "Workers must join before TensorFlow does any work. Create "
             "tf.distribute.MultiWorkerMirroredStrategy() first, and pass it as strategy=."
         ) from error
-    return tf.distribute.MirroredStrategy() if len(tf.config.get_visible_devices("GPU")) > 1 else None
+    return (
+        tf.distribute.MirroredStrategy() if len(tf.config.get_visible_devices("GPU")) > 1 else None
+    )
 
 
 def default_precision() -> str:

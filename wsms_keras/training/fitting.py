@@ -13,6 +13,7 @@ from wsms_keras.data import Split
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.metrics import score
 from wsms_keras.layers import Preprocess
+from wsms_keras.multistage.backbone import is_trained, norms_of
 from wsms_keras.multistage.cloning import clone
 from wsms_keras.multistage.graph import uncompiled
 from wsms_keras.training.batches import Batches
@@ -50,7 +51,13 @@ class Fitting:
         first = Preprocess.of(model)
         assert first
         self.batches = Batches(
-            splits["train"], shape, recipe, first.mean.numpy(), seed, devices.worker, devices.workers
+            splits["train"],
+            shape,
+            recipe,
+            first.mean.numpy(),
+            seed,
+            devices.worker,
+            devices.workers,
         )
         self.trainee = self._compiled_trainee()
         self.state = [*self.trainee.trainable_variables, *self.trainee.non_trainable_variables]
@@ -88,9 +95,11 @@ class Fitting:
     def _compiled_trainee(self) -> keras.Model:
         recipe, copy = self.recipe, self.model
         mixed = recipe.precision if recipe.precision != "float32" else None
-        if mixed or self.devices.replicas > 1:
+        if mixed or recipe.freeze_norms or self.devices.replicas > 1:
             with self.devices.scope():
                 copy = clone(self.model, mixed)
+        for norm in norms_of(copy) if recipe.freeze_norms else ():
+            norm.trainable &= not is_trained(norm)
         trainee = uncompiled(copy)  # made outside the scope: see `distribution`
         loss = keras.losses.CategoricalCrossentropy(
             from_logits=not classifier.gives_probabilities(self.model),

@@ -18,7 +18,7 @@ class Recipe:
     epochs: int | None = None  # None gives small data more of them: see `for_images`.
     batch_size: int | None = None  # over all devices; None likewise
     optimizer: str = "muon"  # or "adamw", or "sgd", whose weight decay is true L2
-    learning_rate: float = 0.01
+    learning_rate: float = 0.03
     # Points of (share of the run, share of the rate), joined by straight lines.
     schedule: tuple[tuple[float, float], ...] = ((0, 0.1), (0.1, 1), (1, 0))
     momentum: float = 0.9
@@ -26,6 +26,7 @@ class Recipe:
     label_smoothing: float = 0.1
     augmentation: Augmentation = Augmentation(shift=1 / 16)  # noqa: RUF009, as it is frozen
     standardize: bool = True  # Normalise an untrained model's input by the data's statistics.
+    freeze_norms: bool = False  # Hold still each BatchNormalization that is trained already.
     class_weights: str | Mapping[str, float] | None = None  # "balanced", or by class name
     precision: str | None = None  # a Keras policy; None is mixed on a GPU and float32 on a CPU
 
@@ -87,7 +88,7 @@ CIC_PAPER = WSMS_PAPER.but(
 
 RECIPES = {
     "default": Recipe(),
-    "finetune": Recipe(optimizer="adamw", learning_rate=3e-4),
+    "finetune": Recipe(learning_rate=3e-3, freeze_norms=True),
     "cifar": Recipe().but(flip=True),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
@@ -103,11 +104,14 @@ RECIPES = {
 }
 
 
+def usual_recipe(model: keras.Model) -> str:
+    return "finetune" if is_trained(model) else "default"
+
+
 def recipe_for(model: keras.Model, recipe: str | Recipe | None) -> Recipe:
     if isinstance(recipe, Recipe):
         return recipe
-    if recipe is None:
-        recipe = "finetune" if is_trained(model) else "default"
+    recipe = recipe or usual_recipe(model)
     check_choice("recipe", recipe, ("paper", *RECIPES))
     if recipe == "paper":
         if not (family := re.search("densenet|preresnet|resnet|cic|(?<![a-z])nin", model.name)):

@@ -1,6 +1,7 @@
 """What a run keeps on disk. `docs/training.md` describes the files."""
 
 import csv
+import hashlib
 import json
 import shutil
 import zipfile
@@ -36,6 +37,13 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.npz"
         self.result = path / "result.json"
 
+    def result_json(self) -> dict[str, Any]:
+        return files.read_json(self.result)
+
+    def produced(self, model: keras.Model) -> bool:
+        """Whether the run is finished, and `model` is what came of it."""
+        return self.result.exists() and self.result_json()["weights"] == _digest(model)
+
     def load(self) -> Checkpoint:
         if not self.checkpoint.exists():
             return Checkpoint()
@@ -64,7 +72,8 @@ class RunFolder:
     def finish(self, model: keras.Model, history: History, result: dict[str, Any]) -> None:
         self.publish(history)
         save_model(model, self.model)
-        files.write_json(self.result, result)  # This is what marks the run as finished.
+        # This is what marks the run as finished.
+        files.write_json(self.result, result | {"weights": _digest(model)})
         self.checkpoint.unlink(missing_ok=True)
         self.best.unlink(missing_ok=True)
 
@@ -85,6 +94,10 @@ class RunFolder:
 def save_model(model: keras.Model, path: Path) -> None:
     with files.replacing(path) as partial:
         model.save(partial)
+
+
+def _digest(model: keras.Model) -> str:
+    return hashlib.sha256(b"".join(w.numpy().tobytes() for w in model.trainable_weights)).hexdigest()
 
 
 def _draw_curves(history: History, path: Path) -> None:

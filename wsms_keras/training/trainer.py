@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras import classifier, files, job_folder
+from wsms_keras import classifier, job_folder
 from wsms_keras.classifier import ImageShape
 from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.errors import InputError, check_count
@@ -23,7 +23,7 @@ from wsms_keras.multistage.backbone import is_trained
 from wsms_keras.multistage.cloning import clone, self_describing
 from wsms_keras.training.distribution import default_precision, devices_for
 from wsms_keras.training.fitting import Fitting
-from wsms_keras.training.recipes import Recipe, recipe_for
+from wsms_keras.training.recipes import Recipe, recipe_for, usual_recipe
 from wsms_keras.training.run_folder import History, RunFolder
 
 
@@ -65,7 +65,12 @@ def train(
     devices = devices_for(strategy)
     data = open_data(data)
     shape = classifier.input_shape_of(model, data.input_shape)
-    splits = _splits_for(model, data)
+    check_trainable(data)
+    splits = {name: in_model_order(split, model) for name, split in data.splits.items()}
+    folder = RunFolder(Path(out).expanduser()) if out is not None else None
+    if recipe is None and folder and folder.produced(model):
+        recipe = folder.result_json()["usual_recipe"]  # as before this run trained the model
+    usual = usual_recipe(model)
     recipe = recipe_for(model, recipe).but(**changes).for_images(len(splits["train"]))
     recipe = recipe.but(precision=recipe.precision or default_precision())
     digests = {name: split.digests(shape) for name, split in splits.items()}
@@ -82,7 +87,6 @@ def train(
         "seed": seed,
     }
 
-    folder = RunFolder(Path(out).expanduser()) if out is not None else None
     with contextlib.ExitStack() as stack:
         if folder and devices.worker == 0:
             stack.enter_context(job_folder.claim(folder.path, settings))
@@ -90,7 +94,7 @@ def train(
             job_folder.check(folder.path, settings)
 
         if folder and folder.result.exists():
-            working, summary = classifier.load_model(folder.model), files.read_json(folder.result)
+            working, summary = classifier.load_model(folder.model), folder.result_json()
         else:
             fitting = Fitting(working, splits, shape, recipe, seed, devices, folder)
             checkpoint = fitting.run(callbacks, verbose and devices.worker == 0)
@@ -98,6 +102,7 @@ def train(
             name = list(splits)[-1]
             summary = {
                 "evaluation": score(working, splits[name], shape, f"the {name} split").to_json(),
+                "usual_recipe": usual,
                 "best_epoch": checkpoint.best_epoch,
                 "history": checkpoint.history,
             }
@@ -134,7 +139,7 @@ def describe_data(splits: dict[str, Split], digests: dict[str, np.ndarray]) -> d
     return description
 
 
-def _splits_for(model: keras.Model, data: Data) -> dict[str, Split]:
+def check_trainable(data: Data) -> None:
     if not {"train", "validation"} <= data.splits.keys():
         raise InputError(
             "Training needs a train split, and a class of two images or more to validate on. "
@@ -147,7 +152,6 @@ def _splits_for(model: keras.Model, data: Data) -> dict[str, Split]:
     for name, split in data.splits.items():
         if missing := {split.class_names[label] for label in np.unique(split.labels)} - present:
             raise InputError(f"The {name} split has {sorted(missing)}, which train has not.")
-    return {name: in_model_order(split, model) for name, split in data.splits.items()}
 
 
 def _describe(

@@ -1,0 +1,57 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import wsms_keras as wk
+from tests.helpers import ROOT, assert_same_weights, python
+from wsms_keras.training.run_folder import RunFolder
+
+# Workers listen on every interface, so they run in a network namespace that has only loopback.
+TWO_WORKERS = """
+ip link set lo up
+for i in 0 1; do
+  TF_CONFIG='{"cluster": {"worker": ["localhost:7000", "localhost:7001"]},
+              "task": {"type": "worker", "index": '$i'}}' timeout -s KILL 200 "$0" -m tests.job "$@" &
+  workers[$i]=$!
+done
+wait ${workers[1]}; second=$?
+wait ${workers[0]}; echo $? $second
+"""
+
+
+def two_workers(out, how):
+    """Their exit statuses."""
+    command = ["unshare", "-rn", "bash", "-c", TWO_WORKERS, sys.executable, out, how]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    print(done.stderr[-4000:])
+    return [int(status) for status in done.stdout.split()[-2:]]
+
+
+def test_two_devices_take_the_same_steps_as_one(tmp_path):
+    python("-m", "tests.job", tmp_path, "mirror")
+    one, two, staged = (wk.load_model(tmp_path / n).get_weights() for n in ("one", "two", "staged"))
+    assert_same_weights(one, two, atol=1e-5)
+    assert all(np.isfinite(weight).all() for weight in staged)
+
+
+@pytest.mark.skipif(not (shutil.which("unshare") and shutil.which("ip")), reason="needs namespaces")
+def test_two_workers_share_the_data_agree_and_resume_after_one_is_killed(tmp_path):
+    chief, killed = two_workers(tmp_path, "work-and-die")
+    assert killed == 137
+    assert chief not in (0, 137), "the chief must stop by itself"
+    assert len(RunFolder(tmp_path / "run").load().history) == 2
+
+    assert two_workers(tmp_path, "work") == [0, 0]
+    first, second = (json.loads((tmp_path / f"rows{i}.json").read_text()) for i in (0, 1))
+    assert len(first) == 2
+    for mine, yours in zip(first, second, strict=True):
+        assert sorted(mine + yours) == list(range(96))
+    weights = [list(np.load(tmp_path / f"weights{i}.npz").values()) for i in (0, 1)]
+    assert_same_weights(*weights)
+    assert_same_weights(weights[0], wk.load_model(tmp_path / "run").get_weights())
+    assert len((tmp_path / "run/history.csv").read_text().splitlines()) == 5
+    assert len(list((tmp_path / "run/tensorboard").iterdir())) == 1

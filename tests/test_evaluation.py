@@ -1,0 +1,114 @@
+import json
+import os
+import shutil
+import subprocess
+
+import keras
+import numpy as np
+import pytest
+from sklearn.metrics import top_k_accuracy_score
+
+import wsms_keras as wk
+from tests.helpers import CLASSES, as_if_trained, shapes, tiny, write_folder
+
+
+def test_on_its_own_folder_a_model_is_scored_on_what_it_has_not_seen(trained, folder, tmp_path):
+    assert wk.evaluate(trained, folder).images == 36
+    grown = write_folder(shutil.copytree(folder, tmp_path / "grown") / "", *shapes(6, seed=5))
+    assert "used in training" in wk.evaluate(trained, grown).scored
+    assert 36 < wk.evaluate(trained, grown).images <= 42
+
+
+def test_on_a_new_folder_all_images_count_and_classes_match_by_name(trained, tmp_path):
+    x, y = shapes(60, seed=1)
+    result = wk.evaluate(trained, write_folder(tmp_path, x[y > 0], y[y > 0]))
+    assert (result.images, result.scored) == (40, "all the images")
+    assert list(result.per_class) == CLASSES[1:]
+    assert result.accuracy > 0.8
+    write_folder(tmp_path, x[:1], [0], ["Across"])
+    with pytest.raises(wk.InputError, match="model lacks: 'Across'"):
+        wk.evaluate(trained, tmp_path)
+
+
+def test_top1_and_top5_of_any_keras_classifier_of_logits():
+    x, y = shapes(200)[0], np.arange(200) % 10
+    layers = [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(10)]
+    model = keras.Sequential([keras.Input((16, 16, 3)), *layers])
+    result, logits = wk.evaluate(model, (x, y)), np.array(model(x))
+    assert result.accuracy == top_k_accuracy_score(y, logits, k=1)
+    assert result.top5_accuracy == top_k_accuracy_score(y, logits, k=5)
+    assert sum(wk.predict(model, x[0])[0]["probabilities"]) == pytest.approx(1)
+
+
+def test_predict_gives_one_answer_for_files_and_arrays(trained, tmp_path):
+    x, y = shapes(3, side=40)
+    from_files = wk.predict(trained, write_folder(tmp_path, x, y))
+    assert [answer["label"] for answer in from_files] == CLASSES
+    for images in x, x / 255, list(x):
+        for got, expected in zip(wk.predict(trained, images), from_files, strict=True):
+            assert got["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-5)
+
+
+def brightness_judge():
+    """Answers 1 where more than 15% of the canvas is lit."""
+    pool, dense = keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)
+    model = keras.Sequential([keras.Input((32, 32, 1)), pool, dense])
+    dense.set_weights([np.array([[0, 1 / 255]]), np.array([0.15, 0])])
+    return model
+
+
+def test_the_scale_report_zooms_by_the_stated_amounts():
+    x = np.zeros((40, 32, 32, 1), "uint8")
+    x[:20, 8:24, 8:24] = 255  # a quarter of the canvas, so 15% of it at 0.77×
+    report = wk.scale_report(brightness_judge(), (x, np.repeat([1, 0], 20)))
+    rows = report.to_json()["models"][0]["by_scale"]
+    assert [row["scale"] for row in rows] == pytest.approx([2 ** (k / 4) for k in range(-4, 5)])
+    assert [row["accuracy"] for row in rows] == [0.5] * 3 + [1.0] * 6
+    assert (rows[0]["low"], rows[0]["high"]) == pytest.approx((0.352, 0.648), abs=1e-3)
+    assert "100.0%" in str(report)
+
+
+HOSTILE = [
+    "<script>document.title='owned'</script>",
+    '"><img src=x onerror=alert(1)>',
+    r"$\frac{$ 猫",
+]
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    x, y = shapes(30)
+    models = {
+        name: as_if_trained(tiny(classes=HOSTILE), seed) for seed, name in enumerate(HOSTILE[::2])
+    }
+    report = wk.scale_report(models, (x, np.array(HOSTILE)[y]), scales=(0.5, 1, 2))
+    folder = tmp_path_factory.mktemp("report")
+    for suffix in "html", "json", "png":
+        report.save(folder / f"report.{suffix}")
+    return folder / "report.html"
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_the_page_is_whole_and_keeps_names_as_text(page):
+    html = page.read_text()
+    assert "<script" not in html
+    assert "<img src=x" not in html
+    assert html.count("<img ") == html.count('src="data:image/png')
+    assert all(part in html for part in ("Confusion", "t-SNE", "is wrong and"))
+    assert len(json.loads(page.with_suffix(".json").read_text())["models"]) == 2
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_hostile_names_as_text(page, tmp_path):
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path}",
+        "--dump-dom",
+        page.as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert "<title>Accuracy against object size</title>" in dom
+    assert "<h2>&lt;script&gt;document.title='owned'&lt;/script&gt;</h2>" in dom

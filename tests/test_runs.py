@@ -1,0 +1,97 @@
+import errno
+import json
+import signal
+
+import keras
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import wsms_keras as wk
+from tests import job
+from tests.helpers import assert_same_weights, python, shapes, tiny
+from wsms_keras.training.run_folder import RunFolder
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    return out, job.train(out)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_run_folder_holds_the_whole_record(unbroken):
+    out, result = unbroken
+    record = json.loads((out / "settings.json").read_text())
+    assert (record["format"], record["versions"]["keras"]) == (1, keras.__version__)
+    assert record["settings"]["recipe"]["epochs"] == job.EPOCHS
+    assert len((out / "history.csv").read_text().splitlines()) == job.EPOCHS + 1
+    assert (out / "curves.png").read_bytes().startswith(b"\x89PNG")
+    events = EventAccumulator(str(out / "tensorboard")).Reload().Tensors("val_accuracy")
+    assert [event.step for event in events] == [1, 2, 3, 4]
+    assert_same_weights(wk.load_model(out).get_weights(), result.model.get_weights())
+
+
+def test_killed_twice_it_ends_as_an_unbroken_run_does(unbroken, tmp_path):
+    for how, epochs_kept in ("die-training", 1), ("die-writing", 2):
+        assert python("-m", "tests.job", tmp_path, how, check=False).returncode == -signal.SIGKILL
+        assert len(RunFolder(tmp_path).load().history) == epochs_kept
+    resumed, expected = job.train(tmp_path), unbroken[1]
+    assert (resumed.history, resumed.best_epoch) == (expected.history, expected.best_epoch)
+    assert_same_weights(resumed.model.get_weights(), expected.model.get_weights())
+    assert not list(tmp_path.glob(".partial*"))
+
+
+def test_a_finished_run_is_loaded_and_never_overwritten(unbroken):
+    out, first = unbroken
+    before = snapshot(out)
+    again = job.train(out, seed=1)
+    assert_same_weights(again.model.get_weights(), first.model.get_weights())
+    with pytest.raises(wk.InputError, match=r"recipe\.epochs: 4 there, 5 now"):
+        job.train(out, epochs=5)
+    with pytest.raises(wk.InputError, match=r"data\.train\.content"):
+        wk.train(tiny("wsms_nin"), shapes(120, seed=1), out, epochs=4)
+    with pytest.raises(wk.InputError, match=r"model\.architecture"):
+        wk.train(tiny("wsms_nin", dropout=0.1), shapes(120), out, epochs=4)
+    assert snapshot(out) == before
+
+
+def test_the_same_call_can_be_made_again_with_the_model_that_it_trained(tmp_path):
+    model = tiny("nin")
+    first, second = (wk.train(model, shapes(30), tmp_path, epochs=1) for _ in range(2))
+    assert first.history == second.history
+
+
+def test_other_peoples_files_are_safe(tmp_path):
+    (tmp_path / "model.keras").write_text("mine")
+    with pytest.raises(wk.InputError, match="would be lost"):
+        job.train(tmp_path)
+    (tmp_path / "settings.json").write_text('{"format": 2, "settings": {}}')
+    with pytest.raises(wk.InputError, match="later wsms-keras"):
+        job.train(tmp_path)
+
+
+def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(wk.JobError, match=r"NaN.*last good checkpoint"):
+        job.train(tmp_path, optimizer="sgd", schedule=((0.5, 1), (0.5, 1e30)))
+    checkpoint = RunFolder(tmp_path).load()
+    assert len(checkpoint.history) == 2
+    assert all(np.isfinite(array).all() for array in checkpoint.state)
+    assert np.isfinite(wk.load_model(tmp_path / "best.keras")(shapes(1)[0])).all()
+
+
+def test_a_full_disk_stops_the_run_and_it_can_go_on(unbroken, tmp_path, monkeypatch):
+    savez = np.savez
+
+    def fills_up(path, *args, **kwargs):
+        savez(path, *args, **kwargs)
+        if (tmp_path / "checkpoint.npz").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(wk.JobError, match="disk is full"):
+        patch.setattr(np, "savez", fills_up)
+        job.train(tmp_path)
+    assert job.train(tmp_path).history == unbroken[1].history

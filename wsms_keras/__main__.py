@@ -1,0 +1,3 @@
+from wsms_keras.cli import main
+
+main()

@@ -1,0 +1,129 @@
+"""Compare an export's answers with the Keras model's."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from wsms_keras import classifier
+from wsms_keras.classifier import ImageShape
+from wsms_keras.data import Data, Source, Split, decoding
+from wsms_keras.data.images import ArrayImages
+from wsms_keras.errors import JobError
+from wsms_keras.evaluation.held_out import held_out, in_model_order
+
+MOST_PIXELS = 25_000_000  # 500 photographs at 224×224
+MOST_IMAGES = 1000
+# How much probability may move between classes: for the worst image, and on average.
+TOLERANCES = {"float32": (0.005, 0.005), "float16": (1, 0.02), "int8": (1, 0.1)}
+
+
+@dataclass(frozen=True)
+class Export:
+    """An export that has passed its check. It can be used as a path."""
+
+    path: Path
+    size: int  # in bytes
+    images: int  # that it was checked on
+    agreement: float  # the share of them that get the Keras model's label
+    difference: float  # the largest in any probability
+    accuracy: float | None  # on those images, if they are the user's
+    keras_accuracy: float | None
+    latency: float  # in seconds, for one image
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        kind = "synthetic images" if self.accuracy is None else "images"
+        lines = [
+            f"{self.path}: {self.size / 1e6:.2f} MB, {self.latency * 1e3:.2f} ms an image",
+            f"agrees with Keras on {self.agreement:.1%} of {self.images:,} {kind}, "
+            f"with probabilities within {self.difference:.1g}",
+        ]
+        if self.accuracy is not None:
+            lines.append(f"accuracy {self.accuracy:.2%}, and in Keras {self.keras_accuracy:.2%}")
+        return "\n  ".join(lines)
+
+
+class Reference:
+    """Images, with what the Keras model makes of them."""
+
+    def __init__(self, model: keras.Model, shape: ImageShape, data: Data | Source | None) -> None:
+        self.labels = None
+        if data is None:
+            split = _synthetic(shape)
+        else:
+            split = sample(in_model_order(held_out([model], data)[0], model), shape)
+            self.labels = split.labels
+        self.batches = list(split.batches(shape))
+        self.expected = classifier.probabilities_of(model, self.batches)
+
+    def check(
+        self, run: Callable[[np.ndarray], np.ndarray], kind: str, written: Path, path: Path
+    ) -> Export:
+        """Raise unless `run`, which stands for the export at `written`, answers as Keras does."""
+        actual = np.concatenate([run(batch) for batch in self.batches])
+        self.compare(actual, kind)
+        right = was_right = None
+        if self.labels is not None:
+            right, was_right = (p.argmax(axis=1) == self.labels for p in (actual, self.expected))
+            # One point may go, besides what chance could do to a sample of this size.
+            allowed = 0.01 * len(right) + 2 * math.sqrt((right != was_right).sum())
+            if was_right.sum() - right.sum() > allowed:
+                raise mismatch(
+                    f"its accuracy is {right.mean():.1%}, not {was_right.mean():.1%}", kind
+                )
+        parts = written.rglob("*") if written.is_dir() else [written]
+        return Export(
+            path=path,
+            size=sum(part.stat().st_size for part in parts if part.is_file()),
+            images=len(actual),
+            agreement=float((actual.argmax(axis=1) == self.expected.argmax(axis=1)).mean()),
+            difference=float(np.abs(actual - self.expected).max()),
+            accuracy=None if right is None else float(right.mean()),
+            keras_accuracy=None if was_right is None else float(was_right.mean()),
+            latency=_latency(lambda: run(self.batches[0][:1])),
+        )
+
+    def compare(self, actual: np.ndarray, kind: str) -> None:
+        """`actual` is for the first images, as many as it has."""
+        expected = self.expected[: len(actual)]
+        if actual.shape != expected.shape:
+            raise mismatch(f"it answers in the shape {actual.shape}, not {expected.shape}", kind)
+        moved, (worst, mean) = np.abs(actual - expected).sum(axis=1) / 2, TOLERANCES[kind]
+        if not (moved.mean() <= mean and np.minimum(moved, 1).max() <= worst):  # NaN fails too.
+            raise mismatch(f"its probabilities are off by {moved.mean():.2g} on average", kind)
+
+
+def mismatch(how: str, kind: str = "float32") -> JobError:
+    hint = " Calibrate on images like those it will see, or use float16." if kind == "int8" else ""
+    return JobError(f"The export does not match the model: {how}. Nothing was written.{hint}")
+
+
+def sample(split: Split, shape: ImageShape) -> Split:
+    most = min(MOST_IMAGES, max(32, MOST_PIXELS // (shape[0] * shape[1])))
+    return split.subset(np.random.default_rng(0).permutation(len(split))[:most])
+
+
+def _synthetic(shape: ImageShape) -> Split:
+    """Blotches from coarse to fine, which a model tells apart better than it does noise."""
+    rng = np.random.default_rng(0)
+    blotches = (
+        rng.integers(256, size=(side, side, shape[2]), dtype="uint8") for side in range(2, 18)
+    )
+    images = ArrayImages(np.stack([decoding.resize(x, shape) for x in blotches]))
+    return Split.of(images, [""] * len(images.names), [""])
+
+
+def _latency(run: Callable[[], object]) -> float:
+    times: list[float] = []
+    while len(times) < 3 or (len(times) < 30 and sum(times) < 0.5):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))

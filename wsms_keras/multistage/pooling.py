@@ -1,0 +1,113 @@
+"""Scale pooling: the whole backbone on each level of a pyramid, and the best evidence wins."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import keras
+from keras import KerasTensor, layers, ops
+
+from wsms_keras.errors import InputError
+from wsms_keras.layers import JointBatchNormalization
+from wsms_keras.models import parts
+from wsms_keras.multistage.backbone import Backbone, Copies, classes_of
+from wsms_keras.multistage.conventions import Preprocessing
+from wsms_keras.multistage.graph import Graph
+
+ZOOM_LIMITS = (1 / 16, 4)
+
+
+def scale_pool(
+    model: keras.Model,
+    classes: parts.Classes | None = None,
+    zooms: Sequence[float] = (0.5, 0.71, 1.0),
+    *,
+    preprocess: Preprocessing = "auto",
+    input_shape: parts.Shape | None = None,
+    name: str | None = None,
+) -> keras.Model:
+    """Return a copy of `model` that looks for each class at every place and at every zoom.
+
+    All levels share every weight, BatchNormalization's too, so `with_zooms` can add levels after
+    training. The other arguments are as for `wsms`.
+    """
+    backbone = Backbone.of(model, input_shape, preprocess=preprocess)
+    classes = classes_of(model) if classes is None else classes
+    same_classes = backbone.classifier is not None and classes == classes_of(model)
+    copies = Copies()
+    images, x = backbone.start(classes, copies, backbone.prelude.input.shape[1:])
+    level = Graph(
+        backbone.trunk.input, backbone.trunk.calls + backbone.neck.calls, backbone.neck.output
+    )
+    maps = _on_every_level(level, _pyramid(x, zooms), copies)
+    copies.take_weights()
+
+    scores = layers.Dense(parts.count_of(classes), name="scores")
+    probabilities = _pool([scores(x) for x in maps])
+    if backbone.trained:
+        backbone.start_classifier(scores, same_classes)
+    return keras.Model(images, probabilities, name=name or f"pooled_{backbone.name}")
+
+
+def with_zooms(model: keras.Model, zooms: Sequence[float]) -> keras.Model:
+    """Return a copy of a scale-pooled model that uses other levels, with no more training."""
+    graph = Graph.of(model).level_by_level()
+    first = {call.operation.name: call for call in reversed(graph.calls)}
+    if not {"pyramid", "level1", "scores"} <= first.keys():
+        raise InputError(
+            f"{model.name} is not scale-pooled. Build it as pooled_…, or by scale_pool."
+        )
+    copies = Copies(reserved=())
+    images = keras.Input(graph.input.shape[1:], name="images")
+    x = graph.between(graph.input, first["pyramid"].inputs[0]).replay(images, copies.of)
+    ends = (
+        graph.between(first["level1"].result, c.result)
+        for c in graph.calls
+        if c.operation.name == "scores"
+    )
+    level = next(g for g in ends if not any(c.operation.name == "pyramid" for c in g.calls))
+    scores = _on_every_level(level, _pyramid(x, zooms), copies)
+    copies.take_weights()
+    return keras.Model(images, _pool(scores), name=model.name)
+
+
+def _pyramid(x: KerasTensor, zooms: Sequence[float]) -> list[KerasTensor]:
+    least, most = ZOOM_LIMITS
+    if (
+        not isinstance(zooms, Sequence)
+        or not zooms
+        or not all(isinstance(z, Real) and least <= z <= most for z in zooms)
+    ):
+        raise InputError(f"zooms={zooms!r} must list factors from {least} to {most}.")
+    x = layers.Identity(name="pyramid")(x)
+    levels = []
+    for number, zoom in enumerate(sorted(zooms), start=1):
+        # Phones have no antialiased resize. Halving by averages first does the same work.
+        y, size = x, [max(1, round(side * zoom)) for side in x.shape[1:3]]
+        while y.shape[1] >= 2 * size[0] and y.shape[1] > 1:
+            y = layers.AveragePooling2D(2, padding="same", name=f"level{number}_from{y.shape[1]}")(
+                y
+            )
+        levels.append(layers.Resizing(*size, name=f"level{number}")(y))
+    return levels
+
+
+def _on_every_level(graph: Graph, levels: list[KerasTensor], copies: Copies) -> list[KerasTensor]:
+    """Run `graph` on all levels in step, so that each normalisation can see them together."""
+    values: list[dict[int, Any]] = [{id(graph.input): x} for x in levels]
+    for call in graph.calls:
+        layer = copies.of(call.operation, norm=JointBatchNormalization)
+        if isinstance(layer, JointBatchNormalization):
+            results = layer([known[id(call.inputs[0])] for known in values])
+        else:
+            results = [call.run(layer, known) for known in values]
+        for known, result in zip(values, results, strict=True):
+            call.store(result, known)
+    return [known[id(graph.output)] for known in values]
+
+
+def _pool(scores: list[KerasTensor]) -> KerasTensor:
+    """A soft maximum over place and level. A hard one trains only the winner, and learns less."""
+    levels = [ops.logsumexp(ops.cast(x, "float32"), axis=(1, 2)) for x in scores]
+    best = ops.logsumexp(ops.stack(levels, axis=1), axis=1)
+    return layers.Activation("softmax", dtype="float32", name="probabilities")(best)
