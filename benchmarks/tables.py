@@ -14,6 +14,10 @@ def read(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def has(path: Path, row: dict[str, Any]) -> bool:
+    return any(all(done[key] == str(value) for key, value in row.items()) for done in read(path))
+
+
 def append(path: Path, row: dict[str, Any]) -> None:
     is_new = not path.exists()
     with path.open("a", newline="", encoding="utf-8") as file:

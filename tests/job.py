@@ -31,7 +31,7 @@ def die():
 
 def die_at(step):
     def check(*args, **kwargs):
-        if int(callback.model.optimizer.iterations) == step:
+        if callback.model.optimizer.iterations.numpy() == step:
             die()
 
     callback = keras.callbacks.LambdaCallback(on_train_batch_end=check)

@@ -55,7 +55,10 @@ def variants():
         "deep.png": (encode(Image.fromarray(np.array(grey).astype("uint16") * 257), "PNG"), grey),
         "bilevel.png": (encode(grey.convert("1"), "PNG"), grey.convert("1")),
         "keyed_bilevel.png": (encode(grey.convert("1"), "PNG", transparency=1), grey.convert("1")),
-        "keyed_grey.png": (encode(grey, "PNG", transparency=99), grey.point(lambda v: 255 if v == 99 else v)),
+        "keyed_grey.png": (
+            encode(grey, "PNG", transparency=99),
+            grey.point(lambda v: 255 if v == 99 else v),
+        ),
         "few_colours.png": (encode(rgb.quantize(4), "PNG"), rgb.quantize(4)),
         "palette.png": (encode(palette, "PNG"), palette),
         "keyed.png": (

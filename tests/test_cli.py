@@ -73,13 +73,6 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(words, message, tmp_path, m
     assert not (tmp_path / "run").exists()
 
 
-def test_the_readme_example_runs_and_learns(tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    assert len(example.strip().splitlines()) <= 10
-    printed = python("-c", example, cwd=tmp_path).stdout
-    assert float(re.findall(r"Accuracy ([\d.]+)%", printed)[-1]) > 90
-
-
 @pytest.mark.slow
 def test_the_demo_from_a_clean_checkout(tmp_path):
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path], check=True)

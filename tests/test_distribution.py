@@ -14,8 +14,9 @@ from wsms_keras.training.run_folder import RunFolder
 TWO_WORKERS = """
 ip link set lo up
 for i in 0 1; do
-  TF_CONFIG='{"cluster": {"worker": ["localhost:7000", "localhost:7001"]},
-              "task": {"type": "worker", "index": '$i'}}' timeout -s KILL 200 "$0" -m tests.job "$@" &
+  export TF_CONFIG='{"cluster": {"worker": ["localhost:7000", "localhost:7001"]},
+                     "task": {"type": "worker", "index": '$i'}}'
+  timeout -s KILL 200 "$0" -m tests.job "$@" &
   workers[$i]=$!
 done
 wait ${workers[1]}; second=$?
@@ -27,7 +28,7 @@ def two_workers(out, how):
     """Their exit statuses."""
     command = ["unshare", "-rn", "bash", "-c", TWO_WORKERS, sys.executable, out, how]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    print(done.stderr[-4000:])
+    print(done.stderr)
     return [int(status) for status in done.stdout.split()[-2:]]
 
 

@@ -1,3 +1,5 @@
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -40,6 +42,9 @@ def parameters(model):
     return sum(int(np.prod(weight.shape)) for weight in model.trainable_weights)
 
 
+backbone = functools.lru_cache(1)(wk.create_model)
+
+
 def slow_after(first, cases):
     return [pytest.param(*c, marks=[pytest.mark.slow] * (i >= first)) for i, c in enumerate(cases)]
 
@@ -47,7 +52,11 @@ def slow_after(first, cases):
 @pytest.mark.parametrize(("name", "options", "ten", "hundred"), slow_after(2, CIFAR_COUNTS))
 def test_cifar_parameter_counts(name, options, ten, hundred):
     for classes, expected in (10, ten), (100, hundred):
-        assert parameters(wk.create_model(name, classes, **options)) == expected
+        if name.startswith("wsms_"):
+            model = wk.wsms(backbone(name.removeprefix("wsms_")), classes, **options)
+        else:
+            model = wk.create_model(name, classes)
+        assert parameters(model) == expected
 
 
 @pytest.mark.parametrize(("name", "counts"), slow_after(1, RESNET_COUNTS.items()))

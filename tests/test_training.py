@@ -135,3 +135,13 @@ def test_jax_trains_with_no_tensorflow_and_its_model_exports_here(tmp_path):
     model = wk.load_model(tmp_path)
     np.testing.assert_allclose(model(shapes(150)[0][:8]), np.load(tmp_path / "y.npy"), atol=1e-4)
     assert wk.export_tflite(model, tmp_path / "model.tflite").agreement == 1
+
+
+def test_fine_tuning_moves_small_weights_by_the_same_share_as_large_ones():
+    kernel = np.random.default_rng(0).normal(size=(3, 3, 8, 8)).astype("float32")
+    variables = [keras.Variable(kernel * size) for size in (0.2, 0.02, 0, 0)]
+    optimizer = optimizer_for(wk.RECIPES["finetune"].but(weight_decay=0), steps=1)
+    optimizer.apply([keras.ops.array(kernel[::-1].copy())] * 4, variables)
+    large, small, blank, _ = (v.numpy() for v in variables)
+    assert np.std(large / 0.2 - kernel) == pytest.approx(np.std(small / 0.02 - kernel), rel=0.1)
+    assert blank.std() == pytest.approx(np.std(large - 0.2 * kernel), rel=0.3)

@@ -14,3 +14,29 @@ from wsms_keras.evaluation import evaluate, predict, scale_report
 from wsms_keras.multistage import cost_of, scale_pool, with_classes, with_zooms, wsms
 from wsms_keras.training import RECIPES, Recipe, train
 from wsms_keras.zoo import create_model, list_models
+
+__all__ = [
+    "RECIPES",
+    "Augmentation",
+    "Data",
+    "InputError",
+    "JobError",
+    "Recipe",
+    "cost_of",
+    "create_model",
+    "evaluate",
+    "export_saved_model",
+    "export_tflite",
+    "layers",
+    "list_models",
+    "load_data",
+    "load_model",
+    "models",
+    "predict",
+    "scale_pool",
+    "scale_report",
+    "train",
+    "with_classes",
+    "with_zooms",
+    "wsms",
+]

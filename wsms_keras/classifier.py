@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -12,7 +13,7 @@ from wsms_keras.files import PathLike
 from wsms_keras.layers import Preprocess
 from wsms_keras.multistage.backbone import DEFAULT_SIZE
 
-ModelLike = keras.Model | PathLike
+ModelLike: TypeAlias = keras.Model | PathLike
 ImageShape = tuple[int, int, int]
 
 
@@ -35,7 +36,7 @@ def load_model(source: ModelLike) -> keras.Model:
 
 def input_shape_of(model: keras.Model, fallback: ImageShape | None = None) -> ImageShape:
     """The shape that pictures are resized to. `fallback` is for a model that names no size."""
-    inputs, outputs = getattr(model, "inputs", ()), getattr(model, "outputs", ())
+    inputs, outputs = getattr(model, "inputs", []), getattr(model, "outputs", [])
     if [len(x.shape) for x in (*inputs, *outputs)] != [4, 2] or outputs[0].shape[1] < 2:
         raise InputError(
             f"{model.name} is not an image classifier. It must be built, take one batch of images "

@@ -1,7 +1,9 @@
 """The errors that a user can act on. The command line prints them without a traceback."""
 
+import math
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -20,3 +22,9 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 def check_count(name: str, value: object, least: int = 1) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name}={value!r} must be a whole number, {least} or more.")
+
+
+def check_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        span = f"from {least:g} to {most:g}" if most < math.inf else f"of {least:g} or more"
+        raise InputError(f"{name}={value!r} must be a number {span}.")

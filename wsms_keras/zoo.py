@@ -12,8 +12,8 @@ import keras
 
 from wsms_keras import models, pretrained
 from wsms_keras.classifier import load_model
-from wsms_keras.files import PathLike
 from wsms_keras.errors import InputError
+from wsms_keras.files import PathLike
 from wsms_keras.models.parts import Classes, Shape
 from wsms_keras.multistage import scale_pool, with_classes, wsms
 

@@ -63,6 +63,5 @@ def train(
     given = {name: value for name, value in flags.items() if value is not None}
     chosen = recipe_for(network, recipe).but(**assignments(changes) | given)
     result = training.train(network, loaded, out, recipe=chosen, seed=seed)
-    print(
-        f"{result.evaluation.table()}\nThe model, from epoch {result.best_epoch}: {out / 'model.keras'}"
-    )
+    print(result.evaluation.table())
+    print(f"The model, from epoch {result.best_epoch}: {out / 'model.keras'}")

@@ -19,7 +19,7 @@ KEYS_HINT = "Name them x and y, or x_train and y_train, with x_val, y_val, x_tes
 
 def read_npz(path: Path) -> dict[str, Split]:
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = dict(archive)
     except (ValueError, zipfile.BadZipFile) as error:
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 from wsms_keras.classifier import ImageShape
 from wsms_keras.data.decoding import GREY_WEIGHTS
 from wsms_keras.data.resampling import background, resample
-from wsms_keras.errors import InputError
+from wsms_keras.errors import InputError, check_choice, check_count, check_number
 
 # The principal components of ImageNet's colours (Krizhevsky et al., 2012), a column each.
 COLOUR_VALUES = np.array([0.2175, 0.0188, 0.0045])
@@ -31,14 +31,18 @@ class Augmentation:
     lighting: float = 0.0  # The deviation of a shift along ImageNet's principal colours.
 
     def __post_init__(self) -> None:
-        least, most = ZOOM_LIMITS
-        if len(self.zoom) != 2 or not least <= self.zoom[0] <= self.zoom[1] <= most:
+        if np.shape(self.zoom) == (2,):
+            for factor in self.zoom:
+                check_number("zoom", factor, *ZOOM_LIMITS)
+        if np.shape(self.zoom) != (2,) or self.zoom[0] > self.zoom[1]:
             raise InputError(
-                f"zoom={self.zoom} must be a smallest and a largest factor, from {least} to "
-                f"{most}, such as 0.5 and 2."
+                f"zoom={self.zoom} must be a smallest and a largest factor, as 0.5, 2."
             )
-        if not 0 < self.min_area <= 1:
-            raise InputError(f"min_area={self.min_area} must be above 0 and at most 1.")
+        check_choice("flip", self.flip, (False, True))
+        check_count("pad", self.pad, least=0)
+        check_number("min_area", self.min_area, 0.001, 1)
+        for name in "shift", "zoom_share", "colour", "lighting":
+            check_number(name, getattr(self, name), most=1)
 
     def source_shape(self, shape: ImageShape) -> ImageShape:
         """The shape to read at. Small crops need more pixels than the model takes."""
@@ -50,7 +54,7 @@ class Augmentation:
     ) -> np.ndarray:
         """Return float32 images of `size`. `mean` is the colour that the model sees as zero."""
         count, full = len(images), np.array(images.shape[1:3])
-        factors = np.exp(rng.uniform(*np.log(self.zoom), (count, 1)))
+        factors = np.exp(rng.uniform(np.log(self.zoom[0]), np.log(self.zoom[1]), (count, 1)))
         spans = full / np.where(rng.random((count, 1)) < self.zoom_share, factors, 1)
         room = np.maximum(spans - full, 0)  # A shrunken picture may lie anywhere on the canvas.
         if self.min_area < 1:

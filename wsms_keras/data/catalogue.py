@@ -1,5 +1,6 @@
 """Image-classification datasets from TensorFlow Datasets."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,12 +15,17 @@ from wsms_keras.errors import InputError, JobError
 def read_tfds(name: str) -> dict[str, Split]:
     import tensorflow_datasets as tfds
 
+    # Asked for a name that it lacks, such as a mistyped folder, TFDS would search the network.
+    base = re.split("[/:]", name)[0]
+    on_disk = tfds.core.Path(tfds.core.constants.get_default_data_dir()) / base
+    if base not in tfds.list_builders(with_community_datasets=False) and not on_disk.exists():
+        raise InputError(
+            f"{name!r} is not a folder, an .npz file, 'digits' or a TensorFlow Datasets name."
+        )
     try:
         builder = tfds.builder(name, try_gcs=False)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
-        raise InputError(
-            f"{name!r} is not a folder, an .npz file, 'digits' or a TensorFlow Datasets name."
-        ) from error
+        raise InputError(f"TensorFlow Datasets has no {name!r}: {str(error)[:300]}") from error
     features = builder.info.features
     image, label = builder.info.supervised_keys or ("image", "label")
     if not (

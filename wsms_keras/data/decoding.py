@@ -71,7 +71,7 @@ def resize(pixels: np.ndarray, shape: ImageShape) -> np.ndarray:
         Image.fromarray(plane).resize(shape[1::-1], Image.Resampling.BILINEAR)
         for plane in np.moveaxis(pixels, -1, 0)
     ]
-    return with_channels(np.stack(planes, axis=-1), shape[2])
+    return with_channels(np.stack([np.asarray(plane) for plane in planes], axis=-1), shape[2])
 
 
 def check_channels(have: int, want: int) -> None:

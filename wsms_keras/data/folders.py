@@ -37,7 +37,7 @@ def read_folder(root: Path) -> dict[str, Split]:
     if not class_names:
         raise InputError(
             f"{root} has no class folders with images in them. Lay it out as "
-            f"{root / '<class>' / '<image>'}, with or without train, val and test above the classes."
+            f"{root / '<class>' / '<image>'}, with or without train, val and test above."
         )
     return {
         split: Split.of(_images(folder, members), [_text(p[0]) for p in members], class_names)

@@ -1,7 +1,7 @@
 """Labelled images, and their division into training, validation and test."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ class Split:
     class_names: Sequence[str]
 
     @classmethod
-    def of(cls, images: Images, labels: Sequence[str], class_names: Sequence[str]) -> "Split":
+    def of(cls, images: Images, labels: Iterable[str], class_names: Sequence[str]) -> "Split":
         position = {name: i for i, name in enumerate(class_names)}
         numbers = np.array([position[label] for label in labels], "int32")
         return cls(images, np.arange(len(numbers)), numbers, class_names)
@@ -60,7 +60,7 @@ class Split:
         return replace(self, labels=lookup[self.labels], class_names=class_names)
 
     def hold_out(self, fraction: float | None, seed: int) -> tuple["Split", "Split"]:
-        """(the rest, a stratified share). An image's side depends on its name, not on listing order."""
+        """(the rest, a stratified share). The choice goes by names, not by listing order."""
         fraction = fraction or min(0.2, MAX_VALIDATION_IMAGES / len(self))
         ranks = np.array([_hash(f"{seed} {name!a}".encode()) for name in self.names], "uint64")
         held = np.zeros(len(self), bool)

@@ -1,12 +1,12 @@
 """A TFLite file for phones and small devices."""
 
-import contextlib
 import io
 import os
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 
@@ -104,7 +104,9 @@ def _calibration(data: Data | Source, shape: ImageShape) -> np.ndarray:
 def _convert(network: Any, quantize: str | None, calibration: np.ndarray | None) -> bytes:
     import tensorflow as tf
 
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([network.get_concrete_function()], tf.Module())
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [network.get_concrete_function()], tf.Module()
+    )
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     if quantize:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -114,15 +116,9 @@ def _convert(network: Any, quantize: str | None, calibration: np.ndarray | None)
         converter.representative_dataset = lambda: ([image[None]] for image in calibration)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         converter.inference_input_type = tf.uint8
+    chatter = io.StringIO()
     try:
-        with _converter_silenced():
+        with redirect_stdout(chatter), redirect_stderr(chatter), catch_warnings(action="ignore"):
             return converter.convert()
     except Exception as error:  # Its error classes are private.
         raise JobError(f"TFLite's builtin operations cannot do this: {str(error)[:600]}") from error
-
-
-@contextlib.contextmanager
-def _converter_silenced() -> Iterator[None]:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        with warnings.catch_warnings(action="ignore"):
-            yield

@@ -105,7 +105,7 @@ def _pictures(report: ScaleReport, curve: Curve, mask: np.ndarray) -> list[dict[
 def _embedding(report: ScaleReport, curve: Curve) -> dict[str, Any] | None:
     """For a multi-stage model: the commonest class, at the smallest, middle and largest size."""
     layers = [layer for layer in curve.model.layers if layer.name in FEATURE_LAYERS]
-    label = np.bincount(curve.split.labels).argmax()
+    label = int(np.bincount(curve.split.labels).argmax())
     images = curve.split.subset(np.flatnonzero(curve.split.labels == label)[:EMBEDDED_IMAGES])
     scales = sorted({report.scales[i] for i in (0, len(report.scales) // 2, -1)})
     if not layers or len(scales) < 2 or len(images) < 2:

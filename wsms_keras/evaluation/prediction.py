@@ -33,6 +33,7 @@ def predict(
     given = [images] if isinstance(images, str | os.PathLike) else images
     given = given if isinstance(given, np.ndarray) else list(given)
     files: list[str] | list[None]
+    pictures: Iterator[np.ndarray]
     if len(given) and not isinstance(given[0], str | os.PathLike):
         one_image = np.ndim(given[0]) == 1 or (np.ndim(given[0]) == 2 and len(given[0][0]) <= 4)
         pixels = as_pixels([given] if one_image else given)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import keras
 from keras.layers import Activation, Dropout, GlobalMaxPooling2D, MaxPooling2D
 
-from wsms_keras.errors import InputError, check_choice, check_count
+from wsms_keras.errors import InputError, check_choice, check_count, check_number
 from wsms_keras.layers import ChannelConv
 from wsms_keras.models import parts
 from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
@@ -44,7 +44,9 @@ def cic(
     """
     per_block = tuple(channels) if isinstance(channels, Sequence) else (channels,) * 3
     pattern = str(pattern)  # On the command line, 110 arrives as a number.
-    check_options(per_block, pattern, sparse_blocks, width)
+    check_options(per_block, pattern, sparse_blocks)
+    check_number("width", width, least=0.001)
+    check_number("dropout", dropout, most=0.99)
     last_widths = [*(scaled(n, width) for n in LAST_WIDTHS), parts.count_of(classes)]
 
     images, x = parts.image_input(input_shape, classes)
@@ -98,9 +100,7 @@ def scaled(filters: int, width: float) -> int:
     return max(1, round(filters * width))
 
 
-def check_options(
-    channels: Sequence[int], pattern: str, sparse_blocks: Collection[int], width: float
-) -> None:
+def check_options(channels: Sequence[int], pattern: str, sparse_blocks: Collection[int]) -> None:
     if len(channels) != 3:
         raise InputError(f"channels={channels} must be one number, or one for each of 3 blocks.")
     for count in channels:
@@ -114,5 +114,3 @@ def check_options(
         raise InputError(f"sparse_blocks={sparse_blocks!r} must be a list, such as [2] or [1, 2].")
     for block in sparse_blocks:
         check_choice("sparse_blocks", block, (1, 2, 3))
-    if not width > 0:
-        raise InputError(f"width={width} must be above 0. The paper's network has width=1.")

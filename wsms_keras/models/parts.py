@@ -106,7 +106,7 @@ def check_input_shape(shape: Shape) -> None:
         isinstance(shape, list | tuple)
         and len(shape) == 3
         and shape[-1] is not None
-        and all(side is None or (isinstance(side, Integral) and side > 0) for side in shape)
+        and all(side is None or (isinstance(side, Integral) and int(side) > 0) for side in shape)
     ):
         raise InputError(
             f"input_shape={shape!r} must be (height, width, channels), such as (32, 32, 3)."

@@ -194,9 +194,9 @@ def _read_top(top: Graph) -> tuple[Graph, Any]:
         layers.GlobalAveragePooling2D,
         layers.Dense,
     ]
-    return Graph(top.input, neck, neck[-1].result if neck else top.input), linear and rest[
-        1
-    ] or None
+    return Graph(top.input, neck, neck[-1].result if neck else top.input), (
+        linear and rest[1]
+    ) or None
 
 
 def _starts_head(call: Call) -> bool:

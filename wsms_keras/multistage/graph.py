@@ -137,7 +137,7 @@ def uncompiled(model: keras.Model) -> keras.Model:
     return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
 
 
-def copy_of(operation: Any, kind: type | None = None, **changes: Any) -> Any:
+def copy_of(operation: Any, kind: Any = None, **changes: Any) -> Any:
     """A new operation, with no weights yet, configured as `operation` is but for `changes`."""
     if isinstance(operation, keras.layers.Lambda):  # Its config would lose the function's globals.
         return keras.layers.Lambda(operation.function, arguments=operation.arguments, **changes)

@@ -63,7 +63,11 @@ class Replicas(Devices):
             logs = self.strategy.run(model.train_step, (shares,))
             return {key: self.strategy.reduce("MEAN", logs[key], axis=None) for key in logs}
 
-        model.train_function = lambda iterator: step(next(iterator))
+        def train_function(iterator: Any) -> Any:
+            with _lost_worker_explained():
+                return step(next(iterator))
+
+        model.train_function = train_function
 
     def average(self, variables: Sequence[Any]) -> None:
         self._blend(variables, lambda replica: 1 / self.replicas)
@@ -94,7 +98,18 @@ class Replicas(Devices):
         values = self.strategy.experimental_distribute_values_from_function(
             lambda context: tf.constant(value_of(context.replica_id_in_sync_group))
         )
-        return self.strategy.reduce("SUM", values, axis=None).numpy()
+        with _lost_worker_explained():
+            return self.strategy.reduce("SUM", values, axis=None).numpy()
+
+
+@contextlib.contextmanager
+def _lost_worker_explained() -> Iterator[None]:
+    import tensorflow as tf
+
+    try:
+        yield
+    except (tf.errors.UnavailableError, tf.errors.CancelledError) as error:
+        raise JobError("A worker has gone. Start all of them again to go on.") from error
 
 
 def devices_for(strategy: Any = None) -> Devices:

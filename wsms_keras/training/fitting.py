@@ -122,7 +122,7 @@ class Fitting:
                 variable.assign(value)
             return
         self.devices.copy_from_chief(self.trainee.weights)
-        rng = np.random.default_rng([seed, self.devices.worker])
+        rng = np.random.default_rng(seed)
         for variable in self.state:
             if variable.name == "seed_generator_state":
                 variable.assign(np.array([rng.integers(2**31), 0], variable.dtype))

@@ -14,8 +14,11 @@ def optimizer_for(recipe: Recipe, steps: int) -> keras.Optimizer:
     rate = Piecewise(recipe.learning_rate, [(t * steps, share) for t, share in recipe.schedule])
     if recipe.optimizer == "sgd":
         return L2SGD(recipe.weight_decay, learning_rate=rate, momentum=recipe.momentum)
-    kind = Muon if recipe.optimizer == "muon" else keras.optimizers.AdamW
-    optimizer = kind(rate, weight_decay=recipe.weight_decay, beta_1=recipe.momentum)
+    common = {"learning_rate": rate, "weight_decay": recipe.weight_decay, "beta_1": recipe.momentum}
+    if recipe.optimizer == "muon":
+        optimizer = Muon(recipe.relative_steps, **common)
+    else:
+        optimizer = keras.optimizers.AdamW(**common)
     optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
     return optimizer
 
@@ -55,12 +58,27 @@ class Muon(keras.optimizers.AdamW):
     """
 
     NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+    # timm's ResNets have weights of this size. Those of keras.applications are ten times smaller,
+    # and the same step would wreck them.
+    FULL_STEP_FROM = 0.2
+
+    def __init__(self, relative_steps: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.relative_steps = relative_steps
+
+    def build(self, variables: list[Any]) -> None:
+        super().build(variables)
+        self._classifier_from = len(variables) - 2  # Its kernel and bias may start at zero.
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        if self.relative_steps and index < self._classifier_from:
+            size = ops.sqrt(ops.mean(ops.square(variable)))
+            learning_rate = learning_rate * ops.clip(size / self.FULL_STEP_FROM, 0.03, 1)
         if len(variable.shape) != 4 or variable.shape[3] < 4:
             super().update_step(gradient, variable, learning_rate)
             return
-        velocity = self._momentums[self._get_variable_index(variable)]
+        velocity = self._momentums[index]
         self.assign(velocity, self.beta_1 * velocity + gradient)
         x = ops.reshape(gradient + self.beta_1 * velocity, (-1, variable.shape[3]))
         tall = x.shape[0] > x.shape[1]

@@ -7,10 +7,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import keras
+import numpy as np
 
 from wsms_keras.data import Augmentation
-from wsms_keras.errors import InputError, check_choice, check_count
+from wsms_keras.errors import InputError, check_choice, check_count, check_number
 from wsms_keras.multistage.backbone import is_trained
+
+GENTLE = Augmentation(shift=1 / 16, zoom=(0.9, 1.1))
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,10 @@ class Recipe:
     momentum: float = 0.9
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
-    augmentation: Augmentation = Augmentation(shift=1 / 16)  # noqa: RUF009, as it is frozen
+    augmentation: Augmentation = GENTLE
     standardize: bool = True  # Normalise an untrained model's input by the data's statistics.
     freeze_norms: bool = False  # Hold still each BatchNormalization that is trained already.
+    relative_steps: bool = False  # With "muon", small weights take steps as much smaller.
     class_weights: str | Mapping[str, float] | None = None  # "balanced", or by class name
     precision: str | None = None  # a Keras policy; None is mixed on a GPU and float32 on a CPU
 
@@ -38,10 +42,14 @@ class Recipe:
         check_choice("precision", self.precision, (None, *PRECISIONS))
         if not isinstance(self.class_weights, Mapping):
             check_choice("class_weights", self.class_weights, (None, "balanced"))
-        if not self.learning_rate > 0:
-            raise InputError(f"learning_rate={self.learning_rate} must be above 0.")
-        if (times := [time for time, _ in self.schedule]) != sorted(times) or not times:
-            raise InputError(f"schedule={self.schedule} must list its points in order of time.")
+        check_number("learning_rate", self.learning_rate, least=1e-12)
+        check_number("weight_decay", self.weight_decay)
+        for name in "momentum", "label_smoothing":
+            check_number(name, getattr(self, name), most=1)
+        if not _is_schedule(self.schedule):
+            raise InputError(
+                f"schedule={self.schedule} must list (time, rate) pairs in order of time."
+            )
 
     def but(self, **changes: Any) -> "Recipe":
         """A copy with other values for any of its fields, or of its augmentation's."""
@@ -62,6 +70,14 @@ class Recipe:
             epochs=self.epochs or min(max(round(1000 / math.sqrt(count)), 10), 40),
             batch_size=self.batch_size or (16 if count < 500 else 32 if count < 5000 else 64),
         )
+
+
+def _is_schedule(points: Any) -> bool:
+    try:
+        times, _ = np.array(points, float).T
+        return np.ndim(times) == 1 and bool((np.diff(times) >= 0).all())
+    except (TypeError, ValueError):
+        return False
 
 
 def tenfold_drops(*epochs: int, of: int) -> tuple[tuple[float, float], ...]:
@@ -88,7 +104,7 @@ CIC_PAPER = WSMS_PAPER.but(
 
 RECIPES = {
     "default": Recipe(),
-    "finetune": Recipe(learning_rate=3e-3, freeze_norms=True),
+    "finetune": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True).but(zoom=(0.3, 1.4), zoom_share=0.6),
     "cifar": Recipe().but(flip=True),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),

@@ -79,11 +79,11 @@ class RunFolder:
 
     def publish(self, history: History) -> None:
         """Write the history anew in each form, so that none can miss or repeat an epoch."""
-        with files.replacing(self.path / "history.csv") as partial:
-            with partial.open("w", newline="") as file:
-                writer = csv.DictWriter(file, history[0].keys())
-                writer.writeheader()
-                writer.writerows(history)
+        table = self.path / "history.csv"
+        with files.replacing(table) as partial, partial.open("w", newline="") as file:
+            writer = csv.DictWriter(file, history[0].keys())
+            writer.writeheader()
+            writer.writerows(history)
         # A machine that is set up for JAX alone may lack these two.
         if find_spec("matplotlib"):
             _draw_curves(history, self.path / "curves.png")
@@ -97,7 +97,9 @@ def save_model(model: keras.Model, path: Path) -> None:
 
 
 def _digest(model: keras.Model) -> str:
-    return hashlib.sha256(b"".join(w.numpy().tobytes() for w in model.trainable_weights)).hexdigest()
+    return hashlib.sha256(
+        b"".join(w.numpy().tobytes() for w in model.trainable_weights)
+    ).hexdigest()
 
 
 def _draw_curves(history: History, path: Path) -> None:

@@ -1,7 +1,6 @@
 """`train`: from a model and data to a trained model and its accuracy."""
 
 import contextlib
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,8 +22,9 @@ from wsms_keras.multistage.backbone import is_trained
 from wsms_keras.multistage.cloning import clone, self_describing
 from wsms_keras.training.distribution import default_precision, devices_for
 from wsms_keras.training.fitting import Fitting
-from wsms_keras.training.recipes import Recipe, recipe_for, usual_recipe
+from wsms_keras.training.recipes import Recipe, recipe_for
 from wsms_keras.training.run_folder import History, RunFolder
+from wsms_keras.training.settings import describe_data, describe_model, describe_start
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,17 @@ def train(
     check_trainable(data)
     splits = {name: in_model_order(split, model) for name, split in data.splits.items()}
     folder = RunFolder(Path(out).expanduser()) if out is not None else None
-    if recipe is None and folder and folder.produced(model):
-        recipe = folder.result_json()["usual_recipe"]  # as before this run trained the model
-    usual = usual_recipe(model)
-    recipe = recipe_for(model, recipe).but(**changes).for_images(len(splits["train"]))
+    # When a notebook's cell is run again, the model that it passes is this run's result.
+    start = (
+        folder.result_json()["start"]
+        if folder and folder.produced(model)
+        else describe_start(model)
+    )
+    recipe = (
+        recipe_for(model, recipe or start["usual_recipe"])
+        .but(**changes)
+        .for_images(len(splits["train"]))
+    )
     recipe = recipe.but(precision=recipe.precision or default_precision())
     digests = {name: split.digests(shape) for name, split in splits.items()}
 
@@ -83,6 +90,7 @@ def train(
     settings = {
         "model": describe_model(working),
         "data": describe_data(splits, digests),
+        "initial_weights": start["weights"],
         "recipe": asdict(recipe),
         "seed": seed,
     }
@@ -102,7 +110,7 @@ def train(
             name = list(splits)[-1]
             summary = {
                 "evaluation": score(working, splits[name], shape, f"the {name} split").to_json(),
-                "usual_recipe": usual,
+                "start": start,
                 "best_epoch": checkpoint.best_epoch,
                 "history": checkpoint.history,
             }
@@ -112,31 +120,6 @@ def train(
     _adopt(model, working)
     evaluation = Evaluation(**summary["evaluation"])
     return Result(model, summary["history"], summary["best_epoch"], evaluation)
-
-
-def describe_model(model: keras.Model) -> dict[str, Any]:
-    """Enough to tell two models apart. Layer names are left out, as Keras numbers them."""
-    options = ("rate", "strides", "pool_size", "padding", "activation", "trainable")
-    layers = [
-        (type(layer).__name__, [config[key] for key in options if key in config])
-        for layer in model.layers
-        for config in [layer.get_config()]
-    ]
-    shapes = [tuple(weight.shape) for weight in model.weights]
-    return {
-        "name": model.name,
-        "input_shape": classifier.input_shape_of(model),
-        "parameters": model.count_params(),
-        "architecture": hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:16],
-    }
-
-
-def describe_data(splits: dict[str, Split], digests: dict[str, np.ndarray]) -> dict[str, Any]:
-    description: dict[str, Any] = {"classes": list(splits["train"].class_names)}
-    for name, split in splits.items():
-        content = hashlib.sha256(digests[name].tobytes() + split.labels.tobytes())
-        description[name] = {"images": len(split), "content": content.hexdigest()[:16]}
-    return description
 
 
 def check_trainable(data: Data) -> None:

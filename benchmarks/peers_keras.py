@@ -1,0 +1,58 @@
+"""The zoo's networks from Keras's own layers alone."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+
+def stock_config(config: Any) -> Any:
+    """A model's config with Keras's layers for ours, so that it loads without `wsms_keras`."""
+    config = {**config, "layers": [dict(layer) for layer in config["layers"]]}
+    for layer in config["layers"]:
+        own = layer["config"]
+        if layer["class_name"] == "BatchNormalization":
+            layer.update(module="keras.layers", registered_name=None)
+        elif layer["class_name"] == "Preprocess":
+            mean, std = np.array(own["mean"]), np.array(own["std"])
+            stock = layers.Rescaling((1 / std).tolist(), (-mean / std).tolist(), name=own["name"])
+            layer.update(keras.saving.serialize_keras_object(stock))
+        elif layer["class_name"] == "ChannelConv":
+            stock = ThreeDepthwise(own["kernel_size"], name=own["name"])
+            layer.update(keras.saving.serialize_keras_object(stock))
+    return config
+
+
+@keras.saving.register_keras_serializable("peers")
+class ThreeDepthwise(layers.Layer):
+    """The channel convolution of length 3, as a sum of three depthwise ones."""
+
+    def __init__(self, size: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.taps = [layers.DepthwiseConv2D(size, padding="same", use_bias=False) for _ in range(3)]
+
+    def build(self, shape: tuple[Any, ...]) -> None:
+        for tap in self.taps:
+            tap.build((*shape[:3], shape[3] - 2))
+
+    def call(self, x: Any) -> Any:
+        outputs = x.shape[3] - 2
+        first, second, third = (tap(x[..., i : i + outputs]) for i, tap in enumerate(self.taps))
+        return first + second + third
+
+
+class MaskedDense(layers.Layer):
+    """The same, as a full convolution whose kernel is zero outside a band."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def build(self, shape: tuple[Any, ...]) -> None:
+        channels = shape[3]
+        self.kernel = self.add_weight((self.size, self.size, channels, channels - 2))
+        self.band = sum(np.eye(channels, channels - 2, -i, "float32") for i in range(3))
+
+    def call(self, x: Any) -> Any:
+        return ops.conv(x, self.kernel * self.band, padding="same")
