@@ -19,7 +19,9 @@ def test_the_readme_example_runs_and_learns(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [p for p in sorted(ROOT.glob("docs/*.md")) if examples(p)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in sorted(ROOT.glob("docs/*.md")) if examples(p)], ids=lambda p: p.name
+)
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

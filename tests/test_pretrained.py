@@ -7,7 +7,10 @@ import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, photo, shapes, tiny
 
 # What timm gives for `photo(224, 224)`: the logits of classes 1 to 4, less that of class 0.
-TIMM_LOGITS = {}
+TIMM_LOGITS = {
+    "resnet18": [4.5499, 1.7934, 1.1516, 1.8823],
+    "resnet50": [1.5124, -1.46, -0.8089, 0.5105],
+}
 
 
 @pytest.mark.slow

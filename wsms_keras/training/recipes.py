@@ -104,7 +104,9 @@ CIC_PAPER = WSMS_PAPER.but(
 
 RECIPES = {
     "default": Recipe(),
-    "finetune": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True).but(zoom=(0.3, 1.4), zoom_share=0.6),
+    "finetune": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True).but(
+        zoom=(0.3, 1.4), zoom_share=0.6
+    ),
     "cifar": Recipe().but(flip=True),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
