@@ -112,3 +112,21 @@ def test_a_browser_shows_hostile_names_as_text(page, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>Accuracy against object size</title>" in dom
     assert "<h2>&lt;script&gt;document.title='owned'&lt;/script&gt;</h2>" in dom
+
+
+def test_training_images_stay_out_of_any_validation_split(trained, folder):
+    assert wk.evaluate(trained, wk.load_data(folder, seed=1), "validation").images < 20
+
+
+def test_a_copy_for_fine_tuning_is_scored_on_the_validation_split(trained):
+    x, y = shapes(60, seed=2)
+    data = wk.load_data((x, np.array(CLASSES)[y]))
+    assert wk.evaluate(wk.with_classes(trained, np.array(CLASSES)), data).images == 12
+
+
+def test_a_model_of_open_size_takes_the_datas_or_says_what_it_took(tmp_path):
+    model = tiny("nin", input_shape=(None, None, 3))
+    wk.export_tflite(model, tmp_path / "m.tflite", data=wk.load_data(shapes(9)))
+    assert json.loads((tmp_path / "m.tflite.json").read_text())["input"]["shape"] == [1, 16, 16, 3]
+    with pytest.warns(UserWarning, match="224×224"):
+        assert len(wk.predict(model, shapes(1)[0][0].transpose(2, 0, 1))) == 1

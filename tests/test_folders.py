@@ -143,3 +143,25 @@ def test_large_photographs_shrink_by_default(tmp_path):
     write_folder(tmp_path, [np.array(photo(300 + i, 500)) for i in range(6)], [0, 1, 2] * 2)
     assert wk.load_data(tmp_path).input_shape == (224, 224, 3)
     assert everything(wk.load_data(tmp_path, (8, 12, 1)).train)[0].shape == (3, 8, 12, 1)
+
+
+def test_numbered_classes_are_in_numerical_order(tmp_path):
+    names = [str(i) for i in range(12)]
+    assert (
+        wk.load_data(write_folder(tmp_path, shapes(12)[0], range(12), names)).class_names == names
+    )
+
+
+def test_splits_with_longer_names_and_bad_files_in_both(tmp_path):
+    for name in "training_set", "test_set":
+        write_folder(tmp_path / name, *shapes(6))
+    assert wk.load_data(tmp_path).class_names == CLASSES
+    for name in "training_set", "test_set":
+        (tmp_path / name / "down/bad.png").touch()
+    with pytest.raises(wk.InputError, match=r"(?s)training_set/down/bad.*test_set/down/bad"):
+        wk.load_data(tmp_path)
+
+
+def test_a_run_inside_the_data_is_no_class(run, tmp_path):
+    shutil.copytree(run, write_folder(tmp_path, *shapes(6)) / "runs/first")
+    assert wk.load_data(tmp_path).class_names == CLASSES

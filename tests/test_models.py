@@ -115,7 +115,7 @@ def test_pooling_in_place_of_strides_costs_only_multiplications(name):
     ],
 )
 def test_cic_patterns_choose_the_sparse_layers(options, sparse):
-    model = tiny("cic1d", **options)
+    model = tiny("cic1d", width=0.2, **options)
     names = [layer.name for layer in layers_of(model, wk.layers.ChannelConv)]
     assert [name[5] + name[7] for name in names] == sparse.split()
     assert model.output_shape == (None, 3)
@@ -153,7 +153,7 @@ def test_a_resnet_has_the_depth_that_was_asked_for(depth):
         ("cic3d", {"stages": 2}, "no option 'stages'"),
         ("nin", {"input_shape": (32, 32)}, "height, width, channels"),
         ("nin", {"classes": 1}, "2 or more"),
-        ("pooled_nin", {"zooms": [0]}, "factors from"),
+        ("pooled_nin", {"zooms": [0]}, "from 0.0625 to 4"),
         ("nin", {"weights": "imagenet"}, "resnet18 and resnet50"),
         ("wsms_preresnet30", {}, "Did you mean wsms_preresnet"),
     ],

@@ -46,10 +46,10 @@ def test_new_classes_keep_the_features_and_restart_the_classifier(name):
     assert wk.layers.Preprocess.of(old).class_names == CLASSES
 
 
-def test_an_earlier_run_fine_tunes_on_new_classes(trained):
+def test_an_earlier_run_fine_tunes_on_new_classes(run, trained):
     x, y = shapes(90, seed=1)
     data = wk.load_data((x, np.where(y == 2, "box", "bar")))
-    model = wk.with_classes(trained, data.class_names)
+    model = wk.create_model("wsms_preresnet29", data.class_names, weights=run)
     result = wk.train(model, data, epochs=6, zoom=(1, 1), verbose=False)
     assert result.evaluation.accuracy > 0.9
     norm = "block1_0_a_bn"  # The fine-tuning recipe holds trained statistics still.

@@ -95,3 +95,15 @@ def test_a_full_disk_stops_the_run_and_it_can_go_on(unbroken, tmp_path, monkeypa
         patch.setattr(np, "savez", fills_up)
         job.train(tmp_path)
     assert job.train(tmp_path).history == unbroken[1].history
+
+
+def test_other_peoples_logs_are_safe(tmp_path):
+    (tmp_path / "tensorboard").mkdir()
+    with pytest.raises(wk.InputError, match="would be lost"):
+        job.train(tmp_path)
+
+
+def test_a_run_that_never_began_does_not_block_the_corrected_call(tmp_path):
+    with pytest.raises(wk.InputError, match="class_weights"):
+        job.train(tmp_path, class_weights={"typo": 2})
+    assert job.train(tmp_path, epochs=1).best_epoch == 1

@@ -26,9 +26,14 @@ def test_the_file_takes_raw_pixels_and_comes_with_its_labels(quantize, trained, 
 
 
 @pytest.mark.parametrize("name", ["wsms_cic3d", "wsms_densenet40_k12", "pooled_resnet18"])
-def test_int8_is_whole_for_every_family(name, tmp_path):
+def test_int8_is_whole_and_on_xnnpack_for_every_family(name, tmp_path):
     export = wk.export_tflite(as_if_trained(tiny(name)), tmp_path / "m.tflite", "int8", shapes(30))
-    tensors = Interpreter(str(export.path)).get_tensor_details()
+    interpreter = Interpreter(str(export.path))
+    interpreter.allocate_tensors()
+    tensors, operations = interpreter.get_tensor_details(), interpreter._get_ops_details()
+    on_xnnpack = {i for op in operations if op["op_name"] == "DELEGATE" for i in op["inputs"]}
+    kernels = {op["inputs"][1] for op in operations if op["op_name"].endswith("CONV_2D")}
+    assert kernels and kernels <= on_xnnpack
     assert sum(tensor["dtype"] == np.float32 for tensor in tensors) == 1  # the output
     assert b"Flex" not in export.path.read_bytes()
 

@@ -14,6 +14,8 @@ from wsms_keras import files
 from wsms_keras.errors import InputError
 
 FORMAT_VERSION = 1
+PROGRESS = ("checkpoint.npz", "result.json")
+OUTPUTS = (*PROGRESS, "model.keras", "best.keras", "history.csv", "curves.png", "tensorboard")
 PACKAGES = ("wsms-keras", "keras", "tensorflow", "jax", "numpy", "pillow")
 
 
@@ -30,8 +32,8 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         raise InputError(f"Another process is at work in {folder}.") from None
     with lock:
         for stale in folder.glob(f"{files.PARTIAL_PREFIX}*"):
-            stale.unlink()
-        if not (folder / "settings.json").exists():
+            files.remove(stale)
+        if not _has_begun(folder):
             record = {"format": FORMAT_VERSION, "settings": settings, "versions": _versions()}
             files.write_json(folder / "settings.json", record)
         yield
@@ -40,8 +42,7 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
 def check(folder: Path, settings: dict[str, Any]) -> None:
     """Refuse a folder that holds other work."""
     if not (folder / "settings.json").exists():
-        ours = ("*.keras", "checkpoint.npz", "history.csv", "curves.png", "result.json", "trials*")
-        if found := next((path for pattern in ours for path in folder.glob(pattern)), None):
+        if found := next((path for pattern in OUTPUTS for path in folder.glob(pattern)), None):
             raise InputError(f"{found} is there already, and would be lost. Use another folder.")
         return
     try:
@@ -51,10 +52,20 @@ def check(folder: Path, settings: dict[str, Any]) -> None:
         raise InputError(f"{folder}/settings.json is not ours. Use another folder.") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format {version}, from a later wsms-keras. Upgrade.")
+    if not _has_begun(folder):  # It failed before an epoch ended, perhaps for its settings.
+        return
     given = _flat(json.loads(json.dumps(settings)))
     if changed := [key for key in stored | given if stored.get(key) != given.get(key)]:
         lines = [f"\n  {key}: {stored.get(key)!r} there, {given.get(key)!r} now" for key in changed]
         raise InputError(f"{folder} holds a job with other settings. Use another.{''.join(lines)}")
+
+
+def is_job_folder(folder: Path) -> bool:
+    return (folder / "settings.json").exists() and _has_begun(folder)
+
+
+def _has_begun(folder: Path) -> bool:
+    return any((folder / name).exists() for name in PROGRESS)
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import inspect
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -71,13 +72,14 @@ def create_model(
         model = build(**{key: value for key, value in given.items() if value is not None}, **own)
     else:
         model = _trained(backbone, weights)
-        fixed = options if model.name == name and transform else own
-        if model.name not in (name, backbone) or fixed:
+        whole = _goes_by(model, name)
+        fixed = options if whole else own
+        if not (whole or _goes_by(model, backbone)) or fixed:
             raise InputError(
                 f"{weights} holds {model.name}, whose layers are fixed. Ask for it by that name"
                 + (f", and without {', '.join(fixed)}." if fixed else ".")
             )
-        transform = None if model.name == name else transform
+        transform = None if whole else transform
         model = with_classes(model, classes, input_shape)
     if transform:
         model = transform(model, **{key: options[key] for key in options.keys() & for_transform})
@@ -94,6 +96,12 @@ def sides_for(name: str) -> tuple[int, int]:
     """The smallest and largest picture size that suits a model by default."""
     # A ResNet's stem shrinks the image four times. The CIFAR families work at full size.
     return (96, 224) if _parse(name)[1].startswith("resnet") else (8, 64)
+
+
+def _goes_by(model: keras.Model, name: str) -> bool:
+    """Whether `name`, perhaps with options such as depth=11 or share=False, builds `model`."""
+    families = {re.sub(r"\d|^ws", "", each) for each in (model.name, name)}
+    return model.name == name or (model.name not in list_models() and len(families) == 1)
 
 
 def _trained(backbone: str, weights: PathLike) -> keras.Model:

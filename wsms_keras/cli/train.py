@@ -9,6 +9,7 @@ import typer
 from wsms_keras import training, zoo
 from wsms_keras.cli.options import DataSource, assignments
 from wsms_keras.data import open_data
+from wsms_keras.errors import InputError
 from wsms_keras.training.distribution import default_strategy
 from wsms_keras.training.recipes import recipe_for
 from wsms_keras.training.trainer import check_trainable
@@ -53,7 +54,12 @@ def train(
     keras.utils.set_random_seed(seed)
     # Trained weights come with their number of channels, and the images are converted to suit.
     shape = loaded.input_shape if weights is None else loaded.input_shape[:2]
-    network = zoo.create_model(model, loaded.class_names, shape, weights, **assignments(options))
+    settings = assignments(options)
+    if settings.keys() & {"name", "classes", "input_shape", "weights"}:
+        raise InputError(
+            "The data sets the classes. For the rest use --model, --size or --weights."
+        )
+    network = zoo.create_model(model, loaded.class_names, shape, weights, **settings)
     typer.echo(f"{network.name} on {loaded}", err=True)
 
     flags = {

@@ -46,7 +46,9 @@ def read_arrays(source: Mapping[str, Any] | tuple[Any, ...]) -> dict[str, Split]
     labels = {split: _as_labels(np.asarray(y)) for split, (_, y) in pairs.items()}
     class_names = [str(label) for label in np.unique(np.concatenate(list(labels.values())))]
     if isinstance(source, Mapping) and "class_names" in source:
-        labels, class_names = _named(labels, [str(name) for name in source["class_names"]])
+        labels, class_names = _named(
+            labels, list(map(str, _as_labels(np.asarray(source["class_names"]))))
+        )
 
     splits, shapes, unit_range = {}, set(), set()
     for split, (x, _) in pairs.items():

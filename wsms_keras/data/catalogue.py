@@ -1,6 +1,8 @@
 """Image-classification datasets from TensorFlow Datasets."""
 
+import contextlib
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +38,8 @@ def read_tfds(name: str) -> dict[str, Split]:
     ):
         raise InputError(f"The dataset {name!r} does not give one image with one class label.")
     try:
-        builder.download_and_prepare()
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output may be for JSON alone.
+            builder.download_and_prepare()
     except Exception as error:  # The network, a checksum, or files that must be fetched by hand.
         raise JobError(f"TensorFlow Datasets could not prepare {name!r}: {error}") from error
 

@@ -1,6 +1,7 @@
 """Find images, classes and splits in a folder."""
 
 import os
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from wsms_keras.data import cache, decoding
 from wsms_keras.data.images import EncodedImages
 from wsms_keras.data.splits import Split
 from wsms_keras.errors import InputError
+from wsms_keras.job_folder import is_job_folder
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -34,6 +36,8 @@ def read_folder(root: Path) -> dict[str, Split]:
         for split, (folder, members) in _by_split(root, found).items()
     }
     class_names = sorted({_text(parts[0]) for _, members in groups.values() for parts in members})
+    if all(name.isdecimal() for name in class_names):
+        class_names.sort(key=int)  # so that class "10" is output 10 of a model with no names
     if not class_names:
         raise InputError(
             f"{root} has no class folders with images in them. Lay it out as "
@@ -54,6 +58,8 @@ def find_images(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
         if entry.name.startswith(".") or entry.name.lower() in LITTER:
             continue
         if entry.is_dir():
+            if is_job_folder(Path(entry.path)):  # A run's curves are no class.
+                continue
             inside = find_images(Path(entry.path), above | {real})
             yield from (f"{entry.name}/{name}" for name in inside)
         elif entry.name[entry.name.rfind(".") :].lower() in IMAGE_SUFFIXES or _is_image(entry):
@@ -65,10 +71,10 @@ Group = tuple[Path, list[list[str]]]  # a folder, and its images' path component
 
 def _by_split(root: Path, found: list[list[str]]) -> dict[str, Group]:
     # A folder of pictures called "train" is a class, as it is beside "bus" and "car".
-    split_folders = {p[0] for p in found if len(p) > 2 and p[0].lower() in SPLIT_NAMES}
+    split_folders = set(filter(_split_called, {p[0] for p in found if len(p) > 2}))
     if not split_folders:
         return {"train": (root, found)}
-    others = {p[0] for p in found if len(p) > 1 and p[0].lower() not in SPLIT_NAMES}
+    others = {name for name in {p[0] for p in found if len(p) > 1} if not _split_called(name)}
     if others and len(split_folders) == 1:
         raise InputError(
             f"In {root}, {min(split_folders)!r} looks like a split and {min(others)!r} like a "
@@ -76,11 +82,17 @@ def _by_split(root: Path, found: list[list[str]]) -> dict[str, Group]:
         )
     groups: dict[str, Group] = {}
     for name in sorted(split_folders):
-        if (split := SPLIT_NAMES[name.lower()]) in groups:
+        if (split := _split_called(name)) in groups:
             raise InputError(f"{groups[split][0]} and {root / name} are both {split}. Keep one.")
         groups[split] = root / name, [p[1:] for p in found if p[0] == name]
     _warn_of(root, [p for p in found if p[0] not in split_folders])
     return groups
+
+
+def _split_called(name: str) -> str:
+    """The split that a name such as Train, training_set or seg_train means, if any."""
+    words = re.findall("[a-z]+", name.lower())
+    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
 
 
 def _with_classes(folder: Path, members: list[list[str]]) -> Group:

@@ -53,6 +53,17 @@ class Data:
         """None where the source has no test split."""
         return self._pipeline("test")
 
+    def decode(self, shape: ImageShape) -> None:
+        """Make every split ready to read at `shape`, or name all the images that cannot be."""
+        problems = []
+        for images in dict.fromkeys(split.images for split in self.splits.values()):
+            try:
+                images.reader(shape)
+            except InputError as error:
+                problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(dict.fromkeys(problems)))
+
     def __repr__(self) -> str:
         shape = "×".join(map(str, self.input_shape))
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -107,8 +118,7 @@ def load_data(
     """
     check_count("batch_size", batch_size)
     data = open_data(source, size, validation_fraction=validation_fraction, seed=seed)
-    for split in data.splits.values():
-        split.images.reader(data.input_shape)
+    data.decode(data.input_shape)
     return Data(data.splits, data.input_shape, batch_size, seed, data.undivided)
 
 

@@ -17,6 +17,7 @@ from wsms_keras.data import Data, Source
 from wsms_keras.deploy.freezing import frozen
 from wsms_keras.deploy.verification import Export, Reference, mismatch
 from wsms_keras.errors import InputError
+from wsms_keras.evaluation.metrics import shape_for
 from wsms_keras.files import PathLike
 
 
@@ -36,7 +37,7 @@ def export_saved_model(
     model, folder = classifier.load_model(model), Path(folder).expanduser()
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the SavedModel's versions.")
-    shape, names = classifier.input_shape_of(model), classifier.class_names_of(model)
+    shape, names = shape_for(model, data), classifier.class_names_of(model)
     reference = Reference(model, shape, data)
     network = frozen(model, shape)
 

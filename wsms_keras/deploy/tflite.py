@@ -16,6 +16,7 @@ from wsms_keras.data import Data, Source, open_data
 from wsms_keras.deploy.freezing import frozen
 from wsms_keras.deploy.verification import Export, Reference, mismatch, sample
 from wsms_keras.errors import InputError, JobError, check_choice
+from wsms_keras.evaluation.metrics import shape_for
 from wsms_keras.files import PathLike
 
 CALIBRATION_IMAGES = 200
@@ -47,7 +48,7 @@ def export_tflite(
     if path.is_dir() or path.suffix == ".keras":
         raise InputError(f"{path} is a folder or a Keras model. Name a file such as model.tflite.")
     model = classifier.load_model(model)
-    shape = classifier.input_shape_of(model)
+    shape = shape_for(model, data)
     reference = Reference(model, shape, data)
     calibration = _calibration(data, shape) if data is not None and quantize == "int8" else None
 

@@ -19,21 +19,25 @@ def held_out(
     data = open_data(source)
     records = [first.trained_on if (first := Preprocess.of(m)) else None for m in models]
     # A model with no record, given with a `Data`, was most likely `fit` on its training split.
-    if split or data.undivided is None or (None in records and isinstance(source, Data)):
+    if data.undivided is None or (None in records and isinstance(source, Data)):
         split = split or list(data.splits)[-1]
+    if split:
         check_choice("split", split, data.splits)
-        return data.splits[split], f"the {split} split"
+    chosen = data.splits[split] if split else data.undivided
+    assert chosen is not None
+    words = f"the {split} split" if split else "all the images"
+    if split == "train" or data.undivided is None:
+        return chosen, words
 
-    whole = data.undivided
-    seen = np.zeros(len(whole), bool)
+    seen = np.zeros(len(chosen), bool)
     for model, record in zip(models, records, strict=True):
         if record:
-            seen |= np.isin(whole.digests(input_shape_of(model)), digests_in(record))
+            seen |= np.isin(chosen.digests(input_shape_of(model)), digests_in(record))
     if seen.all():
-        return whole, "all the images, though every one was used in training"
+        return chosen, f"{words}, though every one was used in training"
     if seen.any():
-        return whole.subset(~seen), f"held out: all but the {seen.sum():,} used in training"
-    return whole, "all the images"
+        return chosen.subset(~seen), f"held out: {words} but the {seen.sum():,} used in training"
+    return chosen, words
 
 
 def in_model_order(split: Split, model: keras.Model) -> Split:

@@ -1,5 +1,6 @@
 """Accuracy on held-out images."""
 
+import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -57,8 +58,16 @@ def evaluate(model: ModelLike, data: Data | Source, split: str | None = None) ->
     return score(model, in_model_order(chosen, model), shape_for(model, data), words)
 
 
-def shape_for(model: keras.Model, data: Data | Source) -> ImageShape:
-    return input_shape_of(model, data.input_shape if isinstance(data, Data) else None)
+def shape_for(model: keras.Model, data: Data | Source | None = None) -> ImageShape:
+    """The model's input shape, or where it names none, that of the `Data` it was likely fit on."""
+    shape = input_shape_of(model, data.input_shape if isinstance(data, Data) else None)
+    if not isinstance(data, Data) and shape != input_shape_of(model, (1, 1, 1)):
+        warnings.warn(
+            f"{model.name} names no input size, so images are resized to {shape[0]}×{shape[1]}. "
+            "Fix the size with with_classes(model, input_shape=(height, width)).",
+            stacklevel=3,
+        )
+    return shape
 
 
 def score(model: keras.Model, split: Split, shape: ImageShape, words: str) -> Evaluation:

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from wsms_keras.data.folders import find_images
 from wsms_keras.data.images import ArrayImages, decode_all
 from wsms_keras.data.splits import inference_batch_size
 from wsms_keras.errors import InputError
+from wsms_keras.evaluation.metrics import shape_for
 from wsms_keras.files import PathLike
 
 
@@ -29,14 +30,13 @@ def predict(
 ) -> list[Prediction]:
     """Classify image files, the images in folders, or an array that holds one image or a batch."""
     model = classifier.load_model(model)
-    shape = classifier.input_shape_of(model)
+    shape = shape_for(model)
     given = [images] if isinstance(images, str | os.PathLike) else images
     given = given if isinstance(given, np.ndarray) else list(given)
     files: list[str] | list[None]
     pictures: Iterator[np.ndarray]
     if len(given) and not isinstance(given[0], str | os.PathLike):
-        one_image = np.ndim(given[0]) == 1 or (np.ndim(given[0]) == 2 and len(given[0][0]) <= 4)
-        pixels = as_pixels([given] if one_image else given)
+        pixels = as_pixels([given] if _is_one_image(given, channels=shape[2]) else given)
         read = ArrayImages(pixels).reader(shape)
         files = [None] * len(pixels)
         pictures = (read(np.array([i]))[0] for i in range(len(pixels)))
@@ -53,6 +53,14 @@ def predict(
         Prediction(file=file, label=names[row.argmax()], probabilities=row.tolist())
         for file, row in zip(files, probabilities, strict=True)
     ]
+
+
+def _is_one_image(array: Any, channels: int) -> bool:
+    """Three axes are a batch of grey images, unless the first or last looks like channels."""
+    sides = (len(array), *np.shape(array[0]))
+    return len(sides) == 2 or (
+        len(sides) == 3 and (sides[2] in (1, 3, channels) or 1 < channels == sides[0])
+    )
 
 
 def _images_at(place: Path) -> list[Path]:

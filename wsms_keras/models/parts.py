@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numbers import Integral
 
 import keras
+import numpy as np
 from keras import KerasTensor
 
 from wsms_keras.errors import InputError, check_count
@@ -87,13 +88,13 @@ def classify(x: KerasTensor, classes: Classes) -> KerasTensor:
 
 
 def count_of(classes: Classes) -> int:
-    count = len(classes) if isinstance(classes, list | tuple) else classes
+    count = len(names) if (names := names_of(classes)) is not None else classes
     check_count("classes", count, least=2)
     return int(count)  # type: ignore[arg-type]
 
 
 def names_of(classes: Classes) -> list[str] | None:
-    if not isinstance(classes, list | tuple):
+    if not isinstance(classes, list | tuple | np.ndarray):
         return None
     names = [str(name) for name in classes]
     if len(set(names)) < len(names):

@@ -78,8 +78,9 @@ class Backbone:
         For the same classes, its first rows become the backbone's own classifier.
         """
         kernel, bias = (np.zeros(weight.shape) for weight in dense.weights)
-        if same_classes and self.classifier.use_bias:
-            kernel[: self.classifier.kernel.shape[0]], bias = self.classifier.get_weights()
+        if same_classes:
+            own, *own_bias = self.classifier.get_weights()
+            kernel[: len(own)], bias = own, bias + sum(own_bias)
         dense.set_weights([kernel, bias])
 
 
@@ -110,6 +111,12 @@ class Copies:
         for original, copy in self._made.values():
             if getattr(original, "weights", None):
                 copy.set_weights(original.get_weights())
+
+
+def keeps_classes(model: keras.Model, classes: parts.Classes) -> bool:
+    """Whether `classes` are the model's own: the same names, or just as many with no names."""
+    own = classes_of(model)
+    return parts.names_of(classes) in (None, own) and parts.count_of(classes) == parts.count_of(own)
 
 
 def norms_of(model: keras.Model) -> list[layers.BatchNormalization]:

@@ -7,7 +7,7 @@ import keras
 from wsms_keras.errors import InputError
 from wsms_keras.layers import Preprocess
 from wsms_keras.models import parts
-from wsms_keras.multistage.backbone import Copies, classes_of
+from wsms_keras.multistage.backbone import Copies, classes_of, keeps_classes
 from wsms_keras.multistage.graph import Graph, copy_of, image_shape, uncompiled
 
 
@@ -51,7 +51,7 @@ def with_classes(
     classes = classes_of(model) if classes is None else classes
     last = max(i for i, call in enumerate(graph.calls) if hasattr(call.operation, "kernel"))
     fresh = {}
-    if classes != classes_of(model):
+    if not keeps_classes(model, classes):
         fresh = {id(c.operation): copy_of(c.operation) for c in graph.calls[last + 1 :]}
         old = graph.calls[last].operation
         count = parts.count_of(classes)
@@ -75,6 +75,7 @@ def with_classes(
         mean=first.mean.numpy(),
         std=first.std.numpy(),
         class_names=parts.names_of(classes),
+        trained_on=None,  # It is about to meet other images.
     )
     scores = graph.replay(images, lambda op: fresh.get(id(op)) or copies.of(op))
     copies.take_weights()

@@ -1,16 +1,16 @@
 """Scale pooling: the whole backbone on each level of a pyramid, and the best evidence wins."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
-from wsms_keras.errors import InputError
+from wsms_keras.errors import InputError, check_number
 from wsms_keras.layers import JointBatchNormalization
 from wsms_keras.models import parts
-from wsms_keras.multistage.backbone import Backbone, Copies, classes_of
+from wsms_keras.multistage.backbone import Backbone, Copies, classes_of, keeps_classes
 from wsms_keras.multistage.conventions import Preprocessing
 from wsms_keras.multistage.graph import Graph
 
@@ -33,7 +33,7 @@ def scale_pool(
     """
     backbone = Backbone.of(model, input_shape, preprocess=preprocess)
     classes = classes_of(model) if classes is None else classes
-    same_classes = backbone.classifier is not None and classes == classes_of(model)
+    same_classes = backbone.classifier is not None and keeps_classes(model, classes)
     copies = Copies()
     images, x = backbone.start(classes, copies, backbone.prelude.input.shape[1:])
     level = Graph(
@@ -60,34 +60,28 @@ def with_zooms(model: keras.Model, zooms: Sequence[float]) -> keras.Model:
     copies = Copies(reserved=())
     images = keras.Input(graph.input.shape[1:], name="images")
     x = graph.between(graph.input, first["pyramid"].inputs[0]).replay(images, copies.of)
-    ends = (
-        graph.between(first["level1"].result, c.result)
-        for c in graph.calls
-        if c.operation.name == "scores"
-    )
-    level = next(g for g in ends if not any(c.operation.name == "pyramid" for c in g.calls))
+    # What runs on the first level is the one way to a score that does not go back to the pyramid.
+    ends = [call.result for call in graph.calls if call.operation.name == "scores"]
+    ways = (graph.between(first["level1"].result, end) for end in ends)
+    level = next(way for way in ways if all(call is not first["pyramid"] for call in way.calls))
     scores = _on_every_level(level, _pyramid(x, zooms), copies)
     copies.take_weights()
     return keras.Model(images, _pool(scores), name=model.name)
 
 
 def _pyramid(x: KerasTensor, zooms: Sequence[float]) -> list[KerasTensor]:
-    least, most = ZOOM_LIMITS
-    if (
-        not isinstance(zooms, Sequence)
-        or not zooms
-        or not all(isinstance(z, Real) and least <= z <= most for z in zooms)
-    ):
-        raise InputError(f"zooms={zooms!r} must list factors from {least} to {most}.")
+    if np.ndim(zooms) != 1 or not len(zooms):
+        raise InputError(f"zooms={zooms!r} must list the levels, such as (0.5, 0.71, 1).")
+    for zoom in zooms:
+        check_number("zooms", zoom, *ZOOM_LIMITS)
     x = layers.Identity(name="pyramid")(x)
     levels = []
     for number, zoom in enumerate(sorted(zooms), start=1):
         # Phones have no antialiased resize. Halving by averages first does the same work.
         y, size = x, [max(1, round(side * zoom)) for side in x.shape[1:3]]
-        while y.shape[1] >= 2 * size[0] and y.shape[1] > 1:
-            y = layers.AveragePooling2D(2, padding="same", name=f"level{number}_from{y.shape[1]}")(
-                y
-            )
+        while y.shape[1] >= 2 * size[0]:
+            name = f"level{number}_from{y.shape[1]}"
+            y = layers.AveragePooling2D(2, padding="same", name=name)(y)
         levels.append(layers.Resizing(*size, name=f"level{number}")(y))
     return levels
 

@@ -10,7 +10,7 @@ from keras import KerasTensor, layers
 from wsms_keras.errors import InputError, check_choice, check_count
 from wsms_keras.layers import ConcatenateStages
 from wsms_keras.models import parts
-from wsms_keras.multistage.backbone import Backbone, Copies, classes_of
+from wsms_keras.multistage.backbone import Backbone, Copies, classes_of, keeps_classes
 from wsms_keras.multistage.conventions import Preprocessing
 
 INTEGRATION_SIZES = {"1x1": 1, "3x3": 3, None: None}
@@ -52,7 +52,7 @@ def wsms(
     backbone = Backbone.of(model, input_shape, cuts, preprocess)
     _check_levels(backbone, stages)
     classes = classes_of(model) if classes is None else classes
-    same_classes = backbone.classifier is not None and classes == classes_of(model)
+    same_classes = backbone.classifier is not None and keeps_classes(model, classes)
     if integration_channels is None:
         shrinkage = backbone.trunk.input.shape[1] / backbone.trunk.output.shape[1]
         integration_channels = 1024 if shrinkage > 11 else 128

@@ -38,6 +38,8 @@ class Recipe:
         for name in "epochs", "batch_size":
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
+        if not isinstance(self.augmentation, Augmentation):
+            raise InputError("augmentation must be an Augmentation. For none: shift=0 zoom=[1,1].")
         check_choice("optimizer", self.optimizer, ("muon", "adamw", "sgd"))
         check_choice("precision", self.precision, (None, *PRECISIONS))
         if not isinstance(self.class_weights, Mapping):

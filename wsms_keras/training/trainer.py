@@ -80,6 +80,7 @@ def train(
         .for_images(len(splits["train"]))
     )
     recipe = recipe.but(precision=recipe.precision or default_precision())
+    data.decode(shape)
     digests = {name: split.digests(shape) for name, split in splits.items()}
 
     # The work is done on a copy, so that a failed or interrupted call can simply be made again.
