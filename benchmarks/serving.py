@@ -5,10 +5,12 @@ import functools
 import tempfile
 from pathlib import Path
 
+import wsms_keras as wk
+
+# isort: split
 import keras
 import numpy as np
 
-import wsms_keras as wk
 from benchmarks import tables
 from benchmarks.contender import median_ms
 from benchmarks.peers_keras import stock_config
@@ -45,7 +47,7 @@ def main() -> None:
         if scored:
             answers = np.concatenate([run(x).argmax(axis=1) for x in batches])
             row["accuracy"] = float((answers == split.labels).mean())
-        times = {f"ms_for_{n}": median_ms(functools.partial(run, images[:n]), 0.7) for n in (1, 32)}
+        times = {f"ms_for_{n}": median_ms(functools.partial(run, images[:n]), 1.0) for n in (1, 32)}
         tables.append(tables.RESULTS / "serving.csv", row | times)
 
     report("predict_on_batch", model.predict_on_batch)
