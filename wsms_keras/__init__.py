@@ -1,6 +1,9 @@
 """Keras image classifiers for objects that change size."""
 
 # ruff: noqa: E402
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from wsms_keras import runtime
 
 runtime.prepare()  # before anything below loads TensorFlow
@@ -14,6 +17,10 @@ from wsms_keras.evaluation import evaluate, predict, scale_report
 from wsms_keras.multistage import cost_of, scale_pool, with_classes, with_zooms, wsms
 from wsms_keras.training import RECIPES, Recipe, train
 from wsms_keras.zoo import create_model, list_models
+
+if TYPE_CHECKING:
+    from wsms_keras import tuning
+    from wsms_keras.tuning import tune
 
 __all__ = [
     "RECIPES",
@@ -36,7 +43,17 @@ __all__ = [
     "scale_pool",
     "scale_report",
     "train",
+    "tune",
+    "tuning",
     "with_classes",
     "with_zooms",
     "wsms",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """keras-tuner is slow to load, and a machine that only trains may not have it."""
+    if name not in ("tune", "tuning"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    package = importlib.import_module("wsms_keras.tuning")
+    return package.tune if name == "tune" else package

@@ -14,8 +14,11 @@ from wsms_keras import files
 from wsms_keras.errors import InputError
 
 FORMAT_VERSION = 1
-PROGRESS = ("checkpoint.npz", "result.json")
-OUTPUTS = (*PROGRESS, "model.keras", "best.keras", "history.csv", "curves.png", "tensorboard")
+PROGRESS = ("checkpoint.npz", "oracle.json", "result.json")
+OUTPUTS = (
+    *(*PROGRESS, "model.keras", "best.keras", "history.csv", "curves.png", "tensorboard"),
+    *("trial_*", "trials.csv", "search.png", "tuner0.json"),
+)
 PACKAGES = ("wsms-keras", "keras", "tensorflow", "jax", "numpy", "pillow")
 
 
@@ -58,6 +61,17 @@ def check(folder: Path, settings: dict[str, Any]) -> None:
     if changed := [key for key in stored | given if stored.get(key) != given.get(key)]:
         lines = [f"\n  {key}: {stored.get(key)!r} there, {given.get(key)!r} now" for key in changed]
         raise InputError(f"{folder} holds a job with other settings. Use another.{''.join(lines)}")
+
+
+def is_held(lock: Path) -> bool:
+    """Whether a living process has this lock."""
+    if not lock.exists():
+        return False
+    try:
+        with filelock.FileLock(lock).acquire(timeout=0.05, poll_interval=0.01):
+            return False
+    except filelock.Timeout:
+        return True
 
 
 def is_job_folder(folder: Path) -> bool:

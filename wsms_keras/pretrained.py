@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from wsms_keras.errors import InputError, JobError
+from wsms_keras.files import PathLike
 
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 FILE = "model.safetensors"
@@ -15,6 +16,10 @@ TORCH_NAMES = {
     **{"kernel": "weight", "bias": "bias", "gamma": "weight", "beta": "bias"},
     **{"moving_mean": "running_mean", "moving_variance": "running_var"},
 }
+
+
+def is_imagenet(weights: PathLike) -> bool:
+    return weights == "imagenet" or Path(weights).suffix == ".safetensors"
 
 
 def imagenet_model(name: str, build: Callable[[], keras.Model], file: Path | None) -> keras.Model:

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import importlib
+import logging
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
 # Keras walks a graph recursively, one frame a layer, when it builds or loads a model.
@@ -22,6 +24,13 @@ def prepare() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with native_log_hidden():
         importlib.import_module("keras")
+
+
+def quieten_python_logs() -> None:
+    """For a process of our own, whose standard error should hold only what a user can act on."""
+    for name in "tensorflow", "absl":
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
 
 
 @contextlib.contextmanager

@@ -60,9 +60,8 @@ def create_model(
         **options: For the family's builder in `wsms_keras.models`, and for the transform.
     """
     transform, backbone = _parse(name)
-    build = BACKBONES[backbone]
-    for_transform = _options_of(transform) if transform else set()
-    known = for_transform | _options_of(build)
+    build, known = BACKBONES[backbone], options_of(name)
+    for_transform = _options_of(transform) if transform else {}
     if unknown := sorted(options.keys() - known):
         raise InputError(f"{name} has no option {unknown[0]!r}. It has {', '.join(sorted(known))}.")
     own = {key: value for key, value in options.items() if key not in for_transform}
@@ -86,6 +85,12 @@ def create_model(
     return model
 
 
+def options_of(name: str) -> dict[str, Any]:
+    """The options that `create_model` takes for a model, and their defaults."""
+    transform, backbone = _parse(name)
+    return _options_of(BACKBONES[backbone]) | (_options_of(transform) if transform else {})
+
+
 def listed_costs() -> list[dict[str, str]]:
     """`cost_of` each model at its defaults, from a table, since building them all takes minutes."""
     with (Path(__file__).parent / "costs.csv").open(newline="", encoding="utf-8") as file:
@@ -105,7 +110,7 @@ def _goes_by(model: keras.Model, name: str) -> bool:
 
 
 def _trained(backbone: str, weights: PathLike) -> keras.Model:
-    if weights == "imagenet" or Path(weights).suffix == ".safetensors":
+    if pretrained.is_imagenet(weights):
         file = None if weights == "imagenet" else Path(weights).expanduser()
         return pretrained.imagenet_model(backbone, BACKBONES[backbone], file)
     if not Path(weights).expanduser().exists():
@@ -122,6 +127,7 @@ def _parse(name: str) -> tuple[Callable[..., keras.Model] | None, str]:
     return TRANSFORMS.get(prefix), name.removeprefix(prefix)
 
 
-def _options_of(function: Callable[..., Any]) -> set[str]:
+def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
     settled = {"model", "classes", "input_shape", "name", "preprocess"}
-    return set(inspect.signature(function).parameters) - settled
+    parameters = inspect.signature(function).parameters
+    return {name: each.default for name, each in parameters.items() if name not in settled}

@@ -1,32 +1,29 @@
 """The `wsms-keras` command: thin wrappers over the Python API."""
 
-import logging
 import sys
-import warnings
 
 import typer
 
-from wsms_keras.cli import catalogue, export, score, train
+from wsms_keras import runtime
+from wsms_keras.cli import catalogue, export, score, train, tune
 from wsms_keras.errors import InputError, JobError
 
 app = typer.Typer(
-    help="Train, score and export image classifiers for objects that change size.",
+    help="Train, tune, score and export image classifiers for objects that change size.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for command in (
-    *(catalogue.models, catalogue.recipes, train.train),
+    *(catalogue.models, catalogue.recipes, train.train, tune.tune),
     *(score.evaluate, score.predict, export.export),
 ):
     app.command()(command)
 
 
 def main() -> None:
-    for name in "tensorflow", "absl":
-        logging.getLogger(name).setLevel(logging.ERROR)
-    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
+    runtime.quieten_python_logs()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="wsms-keras")

@@ -1,7 +1,6 @@
 """Commands that list what there is."""
 
 import json
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -27,7 +26,5 @@ def recipes(name: Annotated[str | None, typer.Argument(help="The one to show.")]
         print("\n".join(RECIPES))
         return
     check_choice("recipe", name, RECIPES)
-    values = asdict(RECIPES[name])
-    values |= values.pop("augmentation")
-    for key, value in values.items():
+    for key, value in RECIPES[name].settings().items():
         print(f"{key}={json.dumps(value, separators=(',', ':'))}")

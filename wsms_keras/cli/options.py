@@ -14,17 +14,31 @@ ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A .keras file or a run's folder.")
 ]
 DataSource = Annotated[str, typer.Option(metavar="SOURCE", help=DATA_HELP)]
+ModelName = Annotated[str, typer.Option(metavar="NAME", help="One of `wsms-keras models`.")]
+RecipeName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One of `wsms-keras recipes`, or paper.")
+]
+Weights = Annotated[
+    str | None,
+    typer.Option(help="Start from imagenet, cifar10, a .safetensors file or an earlier run."),
+]
+Size = Annotated[int | None, typer.Option(help="Resize images to this many pixels.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON alone to standard output.")]
 
 
-def assignments(pairs: list[str] | None) -> dict[str, Any]:
-    """From `name=value` words. A value is JSON, `none`, or else text."""
+def assignments(pairs: list[str] | None, lists: bool = False) -> dict[str, Any]:
+    """From `name=value` words. A value is JSON, `none`, text, or with `lists` several of these."""
     values = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"{pair!r} must have the form name=value, such as stages=2.")
-        values[name.replace("-", "_")] = _value(text)
+        value = _value(text)
+        if lists and value == text and "," in text:
+            several = _value(f"[{text}]")
+            value = several if isinstance(several, list) else list(map(_value, text.split(",")))
+        values[name.replace("-", "_")] = value
     return values
 
 

@@ -7,7 +7,15 @@ import keras
 import typer
 
 from wsms_keras import training, zoo
-from wsms_keras.cli.options import DataSource, assignments
+from wsms_keras.cli.options import (
+    DataSource,
+    ModelName,
+    RecipeName,
+    Seed,
+    Size,
+    Weights,
+    assignments,
+)
 from wsms_keras.data import open_data
 from wsms_keras.errors import InputError
 from wsms_keras.training.distribution import default_strategy
@@ -18,17 +26,13 @@ Pairs = list[str] | None
 
 
 def train(
-    model: Annotated[str, typer.Option(metavar="NAME", help="One of `wsms-keras models`.")],
+    model: ModelName,
     data: DataSource,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the run.")],
     epochs: Annotated[int | None, typer.Option(help="By default, the recipe's.")] = None,
-    recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of `wsms-keras recipes`, or paper.")
-    ] = None,
-    weights: Annotated[
-        str | None, typer.Option(help="Start from imagenet, a .safetensors file or an earlier run.")
-    ] = None,
-    size: Annotated[int | None, typer.Option(help="Resize images to this many pixels.")] = None,
+    recipe: RecipeName = None,
+    weights: Weights = None,
+    size: Size = None,
     zoom: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="MIN MAX", help="Magnify each training image within this range."),
@@ -45,7 +49,7 @@ def train(
     options: Annotated[
         Pairs, typer.Option("--option", metavar="NAME=VALUE", help="For the model, as stages=2.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Train a model and write RUN/model.keras. The same command takes up a stopped run."""
     default_strategy()  # Workers must find each other before the model is built.

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from wsms_keras.classifier import ImageShape
 from wsms_keras.data import cache, decoding
 from wsms_keras.data.decoding import Encoded
-from wsms_keras.errors import InputError
+from wsms_keras.errors import InputError, JobError
 
 Reader = Callable[[np.ndarray], np.ndarray]  # row numbers → a uint8 batch
 
@@ -71,6 +71,10 @@ class EncodedImages:
             )
         return self._readers[shape]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads what this one has decoded."""
+        return vars(self) | {"_stream": _cache_lost, "_readers": {}}
+
     def typical_shape(self) -> ImageShape:
         """The size that a sample of the images all have, or else a square of their median area."""
         sizes = []
@@ -83,6 +87,11 @@ class EncodedImages:
             return *sizes[0], self._channels
         side = round(np.sqrt(np.median(np.prod(sizes, axis=1)))) if sizes else 1
         return side, side, self._channels
+
+
+def _cache_lost() -> Iterator[Encoded]:
+    yield from ()  # so that it fails only if it is read
+    raise JobError("The decoded images have left the cache. Run the same command again.")
 
 
 def decode_all(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import keras
@@ -56,7 +56,7 @@ class Recipe:
     def but(self, **changes: Any) -> "Recipe":
         """A copy with other values for any of its fields, or of its augmentation's."""
         inner = {field.name for field in fields(Augmentation)}
-        known = inner | {field.name for field in fields(self)}
+        known = {*SETTINGS, "augmentation"}
         if unknown := sorted(changes.keys() - known):
             raise InputError(f"A recipe has no {unknown[0]!r}. It has {', '.join(sorted(known))}.")
         if "zoom" in changes:  # A range that the user names is for every image.
@@ -64,6 +64,12 @@ class Recipe:
         recipe = replace(self, **{key: changes[key] for key in changes.keys() - inner})
         changed = replace(recipe.augmentation, **{k: changes[k] for k in changes.keys() & inner})
         return replace(recipe, augmentation=changed)
+
+    def settings(self) -> dict[str, Any]:
+        """Its values and its augmentation's, by the names that `but` takes."""
+        values = asdict(self)
+        augmentation = values.pop("augmentation")
+        return values | augmentation
 
     def for_images(self, count: int) -> "Recipe":
         """With what was left open settled for `count` training images."""
@@ -88,6 +94,7 @@ def tenfold_drops(*epochs: int, of: int) -> tuple[tuple[float, float], ...]:
 
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
+SETTINGS = frozenset(Recipe().settings())
 CROP_AND_FLIP = Augmentation(pad=4, flip=True)
 WSMS_PAPER = Recipe(
     optimizer="sgd",

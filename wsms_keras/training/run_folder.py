@@ -42,7 +42,7 @@ class RunFolder:
 
     def produced(self, model: keras.Model) -> bool:
         """Whether the run is finished, and `model` is what came of it."""
-        return self.result.exists() and self.result_json()["weights"] == _digest(model)
+        return self.result.exists() and self.result_json().get("weights") == _digest(model)
 
     def load(self) -> Checkpoint:
         if not self.checkpoint.exists():

@@ -1,0 +1,25 @@
+"""A worker that `tune` starts. Its job comes on standard input."""
+
+import os
+import pickle
+import sys
+
+from wsms_keras import runtime
+from wsms_keras.errors import InputError, JobError
+from wsms_keras.tuning import parallel
+
+
+def main() -> None:
+    runtime.quieten_python_logs()
+    job = pickle.load(sys.stdin.buffer)
+    try:
+        if parallel.has_chief(job):
+            parallel.follow(job, os.environ[parallel.ID])
+    except KeyboardInterrupt:
+        pass  # The chief has had it too.
+    except (InputError, JobError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()
