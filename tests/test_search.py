@@ -159,6 +159,17 @@ def test_if_all_fail_the_cause_is_given_and_a_rerun_tries_again(folder, tmp_path
     assert len(tune(folder, tmp_path, space, trials=2).trials) == 2
 
 
+def test_ten_failures_in_a_row_pause_a_search(folder, tmp_path, pretend):
+    pretend(lambda model, recipe, epoch: 0.5 if recipe.learning_rate in (1, 12) else 1 / 0)
+    space = SMALL | {"learning_rate": range(1, 13)}
+    with pytest.raises(wk.JobError, match="last 10 trials failed"):
+        tune(folder, tmp_path, space)
+    assert len(tune(folder, tmp_path, space).trials) == 2
+    shutil.rmtree(tmp_path / "trial_0003")
+    with pytest.raises(wk.InputError, match="lacks trial_0003"):
+        tune(folder, tmp_path, space)
+
+
 def test_a_full_disk_stops_the_search_and_fails_no_trial(folder, tmp_path, pretend):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -34,8 +34,9 @@ def start(folder, tmp_path):
     started = []
     yield launch
     for process in started:
-        process.kill() if process.poll() is None else None
-        process.communicate()
+        with process:
+            if process.poll() is None:
+                process.kill()
 
 
 def until(condition, seconds=240):
@@ -76,11 +77,12 @@ def cluster():
     return lambda name: address | {"KERASTUNER_TUNER_ID": name}
 
 
+@pytest.mark.slow
 def test_a_killed_search_goes_on_and_repeats_no_finished_trial(start, tmp_path):
     first = start()
     until(lambda: "COMPLETED" in statuses(tmp_path) and busy_worker(tmp_path))
     first.kill()
-    first.communicate()
+    first.wait()
     done = tmp_path / "trial_0000/trial.json"
     stamp = done.stat().st_mtime_ns
     assert "To train it in full" in finishes(start())
@@ -89,7 +91,7 @@ def test_a_killed_search_goes_on_and_repeats_no_finished_trial(start, tmp_path):
 
 
 def test_local_workers_use_loopback_and_survive_the_death_of_one(start, tmp_path):
-    chief = start("--workers", "2")
+    chief = start("--workers", "2", "--set", "min_area=0.2")  # which reads larger images
     name = until(lambda: busy_worker(tmp_path))
     listening = {c.laddr.ip for c in chief.net_connections() if c.status == psutil.CONN_LISTEN}
     assert listening

@@ -22,6 +22,7 @@ def prepare() -> None:
         return  # TensorFlow has read its variables already.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # A search's processes share GPUs.
     with native_log_hidden():
         importlib.import_module("keras")
 
@@ -52,6 +53,14 @@ def native_log_hidden() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(stderr, 2)
             os.close(stderr)
+
+
+def gpu_count() -> int:
+    import keras
+
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        return 0
+    return sum(device.startswith("gpu") for device in keras.distribution.list_devices())
 
 
 @functools.cache

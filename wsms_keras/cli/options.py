@@ -11,7 +11,11 @@ from wsms_keras.errors import InputError
 DATA_HELP = "A folder of class folders, an .npz file, a TensorFlow Datasets name, or digits."
 
 ModelPath = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A .keras file or a run's folder.")
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A .keras file, a run's folder, or a trained model's name, such as cic3d.",
+    ),
 ]
 DataSource = Annotated[str, typer.Option(metavar="SOURCE", help=DATA_HELP)]
 ModelName = Annotated[str, typer.Option(metavar="NAME", help="One of `wsms-keras models`.")]

@@ -22,11 +22,11 @@ def tune(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the search.")],
     space: Annotated[
         list[str] | None,
-        typer.Option(
-            *("--space", "--option", "--set"),
-            metavar="NAME=VALUES",
-            help="Search a setting, as kernel_length=3,6,12, or fix it, as stages=2.",
-        ),
+        typer.Option(metavar="NAME=VALUES", help="Search these, as kernel_length=3,6,12."),
+    ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option("--option", "--set", metavar="NAME=VALUE", help="Fix one, as stages=2."),
     ] = None,
     only: Annotated[
         str | None,
@@ -61,7 +61,8 @@ def tune(
         model,
         data,
         out,
-        space=assignments(space, lists=True),
+        space={name: [value] for name, value in assignments(fixed).items()}
+        | assignments(space, lists=True),
         only=None if only is None else only.replace(",", " ").split(),
         algorithm=algorithm,
         trials=trials,

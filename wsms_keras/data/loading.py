@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,9 @@ class Data:
     def test(self) -> Any:
         """None where the source has no test split."""
         return self._pipeline("test")
+
+    def without_test(self) -> "Data":
+        return replace(self, splits={k: split for k, split in self.splits.items() if k != "test"})
 
     def decode(self, shape: ImageShape) -> None:
         """Make every split ready to read at `shape`, or name all the images that cannot be."""

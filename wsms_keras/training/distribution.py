@@ -15,6 +15,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from wsms_keras import runtime
 from wsms_keras.errors import InputError, JobError
 
 
@@ -141,7 +142,4 @@ def default_strategy() -> Any:
 
 
 def default_precision() -> str:
-    gpus = keras.backend.backend() in ("tensorflow", "jax") and any(
-        device.startswith("gpu") for device in keras.distribution.list_devices()
-    )
-    return "mixed_float16" if gpus else "float32"
+    return "mixed_float16" if runtime.gpu_count() else "float32"

@@ -107,8 +107,6 @@ class Fitting:
         )
         with self.devices.scope():
             optimizer = optimizer_for(recipe, steps=self.epochs * len(self.batches))
-            if mixed == "mixed_float16":
-                optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
             accuracy = keras.metrics.CategoricalAccuracy("accuracy")
             trainee.compile(optimizer, loss, metrics=[accuracy], auto_scale_loss=False)
             optimizer.build(trainee.trainable_variables)

@@ -11,6 +11,12 @@ from wsms_keras.training.recipes import Recipe
 
 
 def optimizer_for(recipe: Recipe, steps: int) -> keras.Optimizer:
+    optimizer = _unscaled(recipe, steps)
+    underflows = recipe.precision == "mixed_float16"
+    return keras.optimizers.LossScaleOptimizer(optimizer) if underflows else optimizer
+
+
+def _unscaled(recipe: Recipe, steps: int) -> keras.Optimizer:
     rate = Piecewise(recipe.learning_rate, [(t * steps, share) for t, share in recipe.schedule])
     if recipe.optimizer == "sgd":
         return L2SGD(recipe.weight_decay, learning_rate=rate, momentum=recipe.momentum)

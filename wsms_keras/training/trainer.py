@@ -81,16 +81,17 @@ def train(
     )
     recipe = recipe.but(precision=recipe.precision or default_precision())
     data.decode(shape)
-    digests = {name: split.digests(shape) for name, split in splits.items()}
+    identified = splits if folder else ["train"] if data.undivided else []
+    digests = {name: splits[name].digests(shape) for name in identified}
 
     # The work is done on a copy, so that a failed or interrupted call can simply be made again.
     model = self_describing(model)
     working = clone(model)
-    seen = digests["train"] if data.undivided else digests["train"][:0]
+    seen = digests["train"] if data.undivided else np.empty(0, "<u8")
     _describe(working, splits["train"], shape, seen, recipe.standardize)
     settings = {
         "model": describe_model(working),
-        "data": describe_data(splits, digests),
+        "data": folder and describe_data(splits, digests),
         "initial_weights": start["weights"],
         "recipe": asdict(recipe),
         "seed": seed,
@@ -146,7 +147,14 @@ def _describe(
     assert first
     first.class_names, first.image_size = list(train.class_names), shape[:2]
     first.trained_on = record_of(np.concatenate([digests_in(first.trained_on), seen]))
-    if standardize and first.normalises and not is_trained(model):
+    if standardize:
+        standardize_input(model, train, shape)
+
+
+def standardize_input(model: keras.Model, train: Split, shape: ImageShape) -> None:
+    """Set an untrained model's normalisation to the data's own mean and deviation."""
+    first = Preprocess.of(model)
+    if first and first.normalises and not is_trained(model):
         sample = train.subset(np.arange(0, len(train), max(1, len(train) // 2000)))
         pixels = (x.reshape(-1, shape[2]).astype(float) for x in sample.batches(shape))
         moments = np.sum([[x.sum(axis=0), (x * x).sum(axis=0)] for x in pixels], axis=0)

@@ -9,7 +9,7 @@ import math
 import random
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -72,17 +72,26 @@ def bayesian(oracle: "Oracle") -> Iterator[Values]:
     """
     pool, done = list(at_random(oracle)), [t.hyperparameters.values for t in oracle.completed]
     if len(done) < 5 or not oracle.choices:
-        return iter(pool)
+        yield from pool
+        return
     merits = [oracle.merit(values) for values in done]
-    # A trial that is still running counts as average, which sends other workers elsewhere.
+    # A running trial counts as average and a ruled-out one as the worst, to lead elsewhere.
     running = [trial.hyperparameters.values for trial in oracle.ongoing_trials.values()]
+    known = [*zip(done, merits, strict=True), *((values, np.mean(merits)) for values in running)]
+    while pool:
+        order = np.argsort(-_upper_bounds(pool, known, oracle.choices), kind="stable")
+        best, pool = [pool[i] for i in order[:10]], [pool[i] for i in order[10:]]
+        yield from best
+        known += [(values, min(merits)) for values in best if oracle.identify(values) is None]
+
+
+def _upper_bounds(pool: list[Values], known: list[tuple[Values, Any]], choices: Values) -> Any:
     kernel = kernels.Matern(length_scale_bounds=(0.3, 10), nu=2.5) + kernels.WhiteKernel(0.1)
+    process = GaussianProcessRegressor(kernel, normalize_y=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        process = GaussianProcessRegressor(kernel, normalize_y=True).fit(
-            _points(done + running, oracle.choices), merits + [np.mean(merits)] * len(running)
-        )
-    mean, deviation = process.predict(_points(pool, oracle.choices), return_std=True)
-    return (pool[i] for i in np.argsort(-mean - 2 * deviation, kind="stable"))
+        process.fit(_points([values for values, _ in known], choices), [m for _, m in known])
+    mean, deviation = process.predict(_points(pool, choices), return_std=True)
+    return mean + 2 * deviation
 
 
 def _points(candidates: list[Values], choices: Values) -> np.ndarray:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import grpc
 import keras
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from wsms_keras import training
-from wsms_keras.data import Data
+from wsms_keras.data import Augmentation, Data
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation import scale_report
 from wsms_keras.multistage import cost_of
@@ -43,8 +44,7 @@ class Job:
         """As the `train` command does, so that it can repeat a trial."""
         recipe = self.recipe.but(**self.space.divide(values)[1], epochs=self.epochs)
         keras.utils.set_random_seed(self.seed)
-        shape = self.data.input_shape[: None if self.space.weights is None else 2]
-        return self.space.build(values, self.data.class_names, shape), recipe
+        return self.space.build(values, self.data.class_names, self.data.input_shape), recipe
 
     def vet(self, values: Values) -> tuple[str, Cost]:
         """What identifies a candidate, and its cost. An `InputError` says why it is ruled out."""
@@ -54,6 +54,12 @@ class Job:
             if (count := getattr(cost, name)) > cap:
                 raise InputError(f"It has {count:,} {name}, over the cap of {cap:,}.")
         return json.dumps([describe_model(model)["architecture"], cost, repr(recipe)]), cost
+
+    def decode_for_others(self) -> None:
+        """Pickled images cannot be decoded, so cache them at each size that a trial reads."""
+        for area in self.space.choices.get("min_area", [self.recipe.augmentation.min_area]):
+            shape = Augmentation(min_area=area).source_shape(self.data.input_shape)
+            self.data.splits["train"].images.reader(shape)
 
     def run_of(self, trial: Trial) -> Path:
         return self.folder / f"trial_{trial.trial_id}" / "run"
@@ -76,8 +82,10 @@ class Job:
                 oracle.update_trial(trial.trial_id, self._train(trial, oracle))
                 trial.status = TrialStatus.COMPLETED
             except Exception as error:
-                if isinstance(error, OSError) or isinstance(error.__cause__, OSError):
-                    raise  # A full disk is not the candidate's fault, and the next would fail too.
+                if isinstance(error, OSError | grpc.RpcError) or isinstance(
+                    error.__cause__, OSError
+                ):
+                    raise  # A full disk or a lost chief is not the candidate's fault.
                 text = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
                 self.error_of(trial).write_text(text, encoding="utf-8", errors="backslashreplace")
                 trial.status = TrialStatus.FAILED

@@ -14,6 +14,7 @@ import keras_tuner as kt
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from wsms_keras import files, job_folder
+from wsms_keras.errors import InputError
 from wsms_keras.multistage.cost import Cost
 from wsms_keras.tuning import algorithms
 from wsms_keras.tuning.job import BY_EPOCH, Job
@@ -38,7 +39,8 @@ class Ledger(Oracle):
             max_consecutive_failed_trials=sys.maxsize,
         )
         self.job, self.stops_early, self.talks = job, algorithm == "hyperband", verbose
-        self.verbose = 0
+        self.verbose = self._failures = 0
+        self.gave_up = False
         self.ruled_out: list[str] = []
         self._vetted: dict[frozenset[Any], tuple[str, Cost] | None] = {}
         self._set_project_dir(str(job.folder.parent), job.folder.name)
@@ -52,10 +54,9 @@ class Ledger(Oracle):
         return vetted and vetted[0]
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        last = [self.trials[each].status for each in self.end_order[-FAILURES_IN_A_ROW:]]
-        if last == [TrialStatus.FAILED] * FAILURES_IN_A_ROW and not self.ongoing_trials:
-            return {"status": TrialStatus.STOPPED}
-        return super().populate_space(trial_id)
+        answer = super().populate_space(trial_id)
+        self.gave_up = self._failures >= FAILURES_IN_A_ROW and "values" in answer
+        return self.pause() if self.gave_up else answer
 
     def is_over(self) -> bool:
         return not self._retry_queue and self.populate_space("")["status"] == TrialStatus.STOPPED
@@ -82,6 +83,7 @@ class Ledger(Oracle):
     def end_trial(self, trial: Trial) -> None:
         kept = self.trials[trial.trial_id]
         kept.status, kept.message = trial.status, None
+        self._failures = self._failures + 1 if trial.status == TrialStatus.FAILED else 0
         if trial.status == TrialStatus.FAILED:
             kept.message = self.job.error_of(trial).read_text(encoding="utf-8")
         elif vetted := self._vet(kept.hyperparameters.values):
@@ -99,6 +101,11 @@ class Ledger(Oracle):
     def reload(self) -> None:
         paths = sorted(self.job.folder.glob("trial_*/trial.json"))
         trials = [Trial.from_state(files.read_json(path)) for path in paths]
+        for number, trial in enumerate(trials):  # keras-tuner would give a number twice.
+            if int(trial.trial_id) != number:
+                raise InputError(
+                    f"{self.job.folder} lacks trial_{number:04}. Put it back, or start another."
+                )
         if all(trial.status == TrialStatus.FAILED for trial in trials):
             while trials:  # The cause may have lain outside the search, and be mended now.
                 files.remove(self.job.run_of(trials.pop()).parent)
@@ -120,8 +127,8 @@ class Ledger(Oracle):
             except (TypeError, ValueError) as error:
                 self._vetted[key] = None
                 self.ruled_out.append(str(error))
-                if len(self.ruled_out) <= REFUSALS_SHOWN:
-                    self._say("Ruled out", values, str(error))
+                if (count := len(self.ruled_out)) <= REFUSALS_SHOWN or count % 25 == 0:
+                    self._say(f"Ruled out ({count} so far)", values, str(error))
         return self._vetted[key]
 
     def _take_back(self, worker: str, trial: Trial) -> None:

@@ -38,6 +38,10 @@ class Oracle(kt.Oracle):
                 identity = self.identify(values)
                 if identity is not None and identity not in self._by_identity:
                     return {"status": TrialStatus.RUNNING, "values": dict(values)}
+        return self.pause()
+
+    def pause(self) -> dict[str, Any]:
+        """There is nothing to hand out, though a trial in progress may change that."""
         return {"status": TrialStatus.IDLE if self.ongoing_trials else TrialStatus.STOPPED}
 
     @property

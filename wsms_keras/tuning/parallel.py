@@ -23,11 +23,10 @@ from unittest import mock
 
 import filelock
 import grpc
-import keras
 import keras_tuner as kt
 from keras_tuner.engine.base_tuner import BaseTuner
 
-from wsms_keras import job_folder
+from wsms_keras import job_folder, runtime
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.tuning.job import Job
 from wsms_keras.tuning.ledger import Ledger
@@ -44,6 +43,8 @@ def name_in_cluster() -> str | None:
         return None
     if missing := [name for name in VARIABLES if not os.environ.get(name)]:
         raise InputError(f"{IP} is set, so {' and '.join(missing)} must be too.")
+    if not (os.environ[PORT].isdecimal() and int(os.environ[PORT]) < 2**16):
+        raise InputError(f"{PORT}={os.environ[PORT]} is not a port's number.")
     return os.environ[ID]
 
 
@@ -52,11 +53,14 @@ def lead(ledger: Ledger, workers: int) -> None:
     job = ledger.job
     with contextlib.ExitStack() as stack:
         if name_in_cluster():
+            if port_answers():  # gRPC would share it, and mix up two searches' workers.
+                raise InputError(f"{address()} is in use. Set another {PORT}.")
             check = _watch_for_workers(job)
         else:
+            job.decode_for_others()
             with socket.create_server((LOOPBACK, 0)) as probe:
-                address = {IP: LOOPBACK, PORT: str(probe.getsockname()[1]), ID: "chief"}
-            stack.enter_context(mock.patch.dict(os.environ, address))
+                local = {IP: LOOPBACK, PORT: str(probe.getsockname()[1]), ID: "chief"}
+            stack.enter_context(mock.patch.dict(os.environ, local))
             check = stack.enter_context(contextlib.closing(_Pool(job, workers))).check
         with _interrupted_by(check):
             _Plumbing(ledger, job).search()
@@ -69,6 +73,7 @@ def follow(job: Job, name: str) -> None:
         if not has_chief(job):
             raise _ChiefGone
 
+    os.environ.setdefault("no_grpc_proxy", os.environ[IP])
     with contextlib.suppress(_ChiefGone), alive(job, name), _interrupted_by(check):
         try:
             job.work(_Plumbing(kt.Oracle(), job).oracle, name)
@@ -79,6 +84,18 @@ def follow(job: Job, name: str) -> None:
 
 def has_chief(job: Job) -> bool:
     return job_folder.is_held(job.lock_of("chief"))
+
+
+def address() -> str:
+    return f"{os.environ[IP]}:{os.environ[PORT]}"
+
+
+def port_answers() -> bool:
+    try:
+        with socket.create_connection((os.environ[IP].strip("[]"), int(os.environ[PORT])), 5):
+            return True
+    except OSError:
+        return False
 
 
 class _ChiefGone(Exception):
@@ -103,17 +120,19 @@ class _Pool:
     def __init__(self, job: Job, size: int) -> None:
         self.job, self.numbers, self.spare = job, itertools.count(), REPLACEMENTS * size
         self.threads = str(max(1, (os.cpu_count() or 1) // size))
-        count = sum(each.startswith("gpu") for each in keras.distribution.list_devices())
-        self.gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+        self.gpus = os.environ.get(
+            "CUDA_VISIBLE_DEVICES", ",".join(map(str, range(runtime.gpu_count())))
+        )
         self.processes = [self._start(slot) for slot in range(size)]
 
     def check(self) -> None:
         for slot, process in enumerate(self.processes):
-            if (process.poll() or 0) < 0 and self.spare:  # Something killed it.
-                self.spare -= 1
-                self.processes[slot] = self._start(slot)
-        if all(process.poll() for process in self.processes):
-            raise JobError("Every worker has died. Run the same command to go on.")
+            if not (code := process.poll()):
+                continue
+            if 0 < code <= 128 or not self.spare:  # It was not killed, or too many have been.
+                raise JobError(f"A worker ended with status {code}. Run the same command to go on.")
+            self.spare -= 1
+            self.processes[slot] = self._start(slot)
 
     def close(self) -> None:
         for process in self.processes:
@@ -122,8 +141,8 @@ class _Pool:
 
     def _start(self, slot: int) -> subprocess.Popen[bytes]:
         gpus = self.gpus.split(",")
-        env = {"TF_NUM_INTRAOP_THREADS": self.threads, "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-        env |= {**os.environ, "no_grpc_proxy": LOOPBACK, ID: f"worker{next(self.numbers)}"}
+        env = {"TF_NUM_INTRAOP_THREADS": self.threads, **os.environ}
+        env |= {ID: f"worker{next(self.numbers)}", "no_grpc_proxy": LOOPBACK}
         env |= {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)], "PYTHONSAFEPATH": "1"}
         with tempfile.TemporaryFile() as file:
             pickle.dump(self.job, file)

@@ -9,6 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import keras
+
 from wsms_keras import files, job_folder, zoo
 from wsms_keras.data import Data, Source, open_data
 from wsms_keras.errors import InputError, JobError, check_choice, check_count
@@ -20,7 +22,7 @@ from wsms_keras.tuning import parallel, report
 from wsms_keras.tuning.algorithms import ALGORITHMS
 from wsms_keras.tuning.command import train_command
 from wsms_keras.tuning.job import OBJECTIVES, Job
-from wsms_keras.tuning.ledger import Ledger, cause_of
+from wsms_keras.tuning.ledger import FAILURES_IN_A_ROW, Ledger, cause_of
 from wsms_keras.tuning.space import Space
 
 USUAL_TRIALS = 20
@@ -81,12 +83,18 @@ def tune(
     choices = Space(model, space, only, weights)
     trials = trials or _usual_trials(algorithm, choices)
 
-    loaded = open_data(data, size, sides=zoo.sides_for(model))
-    loaded = replace(loaded, splits={k: v for k, v in loaded.splits.items() if k != "test"})
+    loaded = open_data(data, size, sides=zoo.sides_for(model)).without_test()
     check_trainable(loaded)
-    plain = zoo.create_model(model, loaded.class_names, weights=weights)
-    if weights is not None:  # They come with their number of channels.
-        loaded = replace(loaded, input_shape=(*loaded.input_shape[:2], plain.input_shape[-1]))
+    height, width, channels = loaded.input_shape
+    if isinstance(data, Data):
+        if size is not None:
+            raise InputError("A Data has its size already. Give size= to load_data instead.")
+        size = height if height == width else None
+    plain = keras.Model(name=model)  # With no weights, its name is all that picks a recipe.
+    if weights is not None:
+        plain = zoo.create_model(model, weights=weights)
+        channels = plain.input_shape[-1]
+    loaded = replace(loaded, input_shape=(height, width, channels))
     base = recipe_for(plain, recipe)
     epochs = epochs or max(3, round((base.for_images(len(loaded.splits["train"])).epochs or 0) / 4))
     folder = Path(out).expanduser().resolve()
@@ -110,6 +118,11 @@ def tune(
         named = recipe if isinstance(recipe, str) else None
         command = train_command(job, best, source, size, named, recipe_for(plain, named))
         report.write(ledger, command)
+    if ledger.gave_up:
+        raise JobError(
+            f"The best model so far is in {folder}, and the same command goes on. But the last "
+            f"{FAILURES_IN_A_ROW} trials failed. {_last_failure(ledger)}"
+        )
     return report.read(folder)
 
 
@@ -147,14 +160,15 @@ def _run(ledger: Ledger, workers: int, in_cluster: bool) -> None:
             job.work(ledger, "tuner0")
         ledger.save()
     if not ledger.completed:
-        last = ledger.trials[ledger.end_order[-1]]
-        raise JobError(
-            f"All {len(ledger.trials)} trials failed. The last, whose whole error is in "
-            f"{job.error_of(last)}, with:\n  {cause_of(last)}"
-        )
+        raise JobError(f"All {len(ledger.trials)} trials failed. {_last_failure(ledger)}")
     files.write_json(job.folder / "tuner0.json", {})  # A stock tuner reloads a folder that has it.
     with files.replacing(job.folder / "model.keras") as partial:
         shutil.copyfile(job.run_of(ledger.ranked[0]) / "model.keras", partial)
+
+
+def _last_failure(ledger: Ledger) -> str:
+    last = ledger.trials[ledger.end_order[-1]]
+    return f"{ledger.job.error_of(last)} has the whole of the last error:\n  {cause_of(last)}"
 
 
 def _serve_as_worker(job: Job, name: str, settings: dict[str, Any], trials: int | None) -> None:
@@ -163,12 +177,17 @@ def _serve_as_worker(job: Job, name: str, settings: dict[str, Any], trials: int 
         return result.exists() and files.read_json(result)["asked"] == trials
 
     deadline = time.monotonic() + WAIT_FOR_CHIEF
-    while not (is_finished() or parallel.has_chief(job)):
+    while not (is_finished() or (parallel.has_chief(job) and parallel.port_answers())):
         if time.monotonic() > deadline:
-            raise JobError(f"No chief is at work in {job.folder}. All must share that folder.")
+            raise JobError(
+                f"No chief is at work in {job.folder} and answers at {parallel.address()}. "
+                "All must share that folder, and reach that port."
+            )
         time.sleep(0.5)
     job_folder.check(job.folder, settings)
     if not is_finished():
         parallel.follow(job, name)
+    while parallel.has_chief(job) and not is_finished():  # It is writing the report.
+        time.sleep(0.5)
     if not is_finished():
         raise JobError("The chief stopped before the search was over. Start all of them again.")

@@ -88,7 +88,7 @@ class Space:
 
 def usual_choices(model: str, weights: PathLike | None) -> Values:
     """In the order that a greedy search takes them, which for CiC begins as the paper's does."""
-    own, large = zoo.options_of(model), model.rpartition("_")[2].startswith("resnet")
+    own, large = zoo.options_of(model), zoo.is_for_imagenet(model)
 
     def around(name: str, *others: Any) -> Values:
         return {name: [own[name], *others]} if name in own else {}

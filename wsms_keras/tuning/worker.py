@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 
 from wsms_keras import runtime
@@ -16,7 +17,7 @@ def main() -> None:
         if parallel.has_chief(job):
             parallel.follow(job, os.environ[parallel.ID])
     except KeyboardInterrupt:
-        pass  # The chief has had it too.
+        sys.exit(128 + signal.SIGINT)
     except (InputError, JobError, OSError) as error:
         sys.exit(f"Error: {error}")
 
