@@ -4,6 +4,7 @@ import pytest
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, assert_same_weights, python, shapes, tiny, write_folder
+from wsms_keras.training.batches import Batches
 from wsms_keras.training.optimizers import optimizer_for
 from wsms_keras.training.recipes import recipe_for
 
@@ -145,3 +146,11 @@ def test_fine_tuning_moves_small_weights_by_the_same_share_as_large_ones():
     large, small, blank, _ = (v.numpy() for v in variables)
     assert np.std(large / 0.2 - kernel) == pytest.approx(np.std(small / 0.02 - kernel), rel=0.1)
     assert blank.std() == pytest.approx(np.std(large - 0.2 * kernel), rel=0.3)
+
+
+def test_no_pipeline_autotunes_since_that_stalls_between_epochs():
+    data = wk.load_data(shapes(30))
+    batches = Batches(data.splits["train"], data.input_shape, wk.Recipe(batch_size=8), 0, seed=0)
+    for pipeline in data.train, batches.for_fit():
+        assert pipeline.options().autotune.enabled is False
+        assert len(list(pipeline)) == len(pipeline)

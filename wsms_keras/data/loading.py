@@ -14,6 +14,7 @@ import numpy as np
 from wsms_keras.classifier import ImageShape
 from wsms_keras.data import arrays, catalogue, folders
 from wsms_keras.data.images import ArrayImages
+from wsms_keras.data.pipeline import tf_pipeline
 from wsms_keras.data.splits import Split
 from wsms_keras.errors import InputError, check_count
 from wsms_keras.files import PathLike
@@ -90,13 +91,9 @@ class Data:
             for chosen in np.split(order, starts[1:]):
                 yield read(split.rows[chosen]), split.labels[chosen]
 
-        specs = tf.TensorSpec((None, *self.input_shape), tf.uint8), tf.TensorSpec([None], tf.int32)
-        return (
-            tf.data.Dataset.from_generator(batches, output_signature=specs)
-            .map(lambda pixels, labels: (tf.cast(pixels, tf.float32), labels))
-            .apply(tf.data.experimental.assert_cardinality(len(starts)))
-            .prefetch(2)
-        )
+        specs = ((None, *self.input_shape), "uint8"), ((None,), "int32")
+        dataset = tf_pipeline(batches, specs, len(starts))
+        return dataset.map(lambda pixels, labels: (tf.cast(pixels, tf.float32), labels))
 
 
 def load_data(

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import numpy as np
 
 from wsms_keras.classifier import ImageShape
 from wsms_keras.data import Split
+from wsms_keras.data.pipeline import tf_pipeline
 from wsms_keras.errors import InputError
 from wsms_keras.training.recipes import Recipe
 
@@ -40,6 +42,15 @@ class Batches(keras.utils.PyDataset):
         self.epoch = epoch
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.split))
         self.order = np.resize(order, (len(self), self.workers, self.batch_size // self.workers))
+
+    def for_fit(self) -> Any:
+        """Keras would make a pipeline of this itself, but one that autotunes."""
+        if keras.backend.backend() != "tensorflow":
+            return self
+        return tf_pipeline(lambda: map(self.__getitem__, range(len(self))), self.specs(), len(self))
+
+    def specs(self) -> list[tuple[tuple[int | None, ...], Any]]:
+        return [(part.shape, part.dtype) for part in self[0]]
 
     def __len__(self) -> int:
         return math.ceil(len(self.split) / self.batch_size)

@@ -74,7 +74,7 @@ class Fitting:
                 print(f"Going on after epoch {done}.", file=sys.stderr)
         try:
             self.trainee.fit(
-                self.batches,
+                self.batches.for_fit(),
                 initial_epoch=done,
                 epochs=self.epochs,
                 callbacks=[*ours, *callbacks],
