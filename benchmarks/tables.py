@@ -18,11 +18,13 @@ def has(path: Path, row: dict[str, Any]) -> bool:
     return any(all(done[key] == str(value) for key, value in row.items()) for done in read(path))
 
 
-def append(path: Path, row: dict[str, Any]) -> None:
+def append(path: Path, *rows: dict[str, Any]) -> None:
     is_new = not path.exists()
+    texts = [{k: f"{v:.4g}" if isinstance(v, float) else v for k, v in r.items()} for r in rows]
     with path.open("a", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, row.keys(), lineterminator="\n")
+        writer = csv.DictWriter(file, rows[0].keys(), lineterminator="\n")
         if is_new:
             writer.writeheader()
-        writer.writerow({k: f"{v:.4g}" if isinstance(v, float) else v for k, v in row.items()})
-    print(*(f"{v:.4g}" if isinstance(v, float) else v for v in row.values()), sep="  ", flush=True)
+        writer.writerows(texts)
+    for row in texts:
+        print(*row.values(), sep="  ", flush=True)

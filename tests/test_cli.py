@@ -59,7 +59,7 @@ def test_models_and_recipes_are_listed(monkeypatch, capfd):
         ("train --model nin --data digits --out run --set zoom=2", "zoom"),
         ("train --model nin --data digits --out run --option dropout=2", "dropout"),
         ("train --model nin --data digits --out run --option width=wide", "width"),
-        ("train --model nin --data digits --out run --weights cifar", "neither 'imagenet'"),
+        ("train --model nin --data digits --out run --weights cifar", "not 'imagenet', 'cifar10'"),
         ("train --model nin --data text.keras --out run", "not an .npz"),
         ("evaluate nothing.keras --data digits", "no model at"),
         ("predict text.keras .", "not a .keras model"),

@@ -1,10 +1,14 @@
+import shutil
+
 import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 import wsms_keras as wk
-from tests.helpers import CLASSES, as_if_trained, photo, shapes, tiny
+from benchmarks import tables, weights
+from tests.helpers import CLASSES, ROOT, as_if_trained, assert_same_weights, photo, shapes, tiny
+from wsms_keras.pretrained import CIFAR10_CLASSES, cifar10_files
 
 # What timm gives for `photo(224, 224)`: the logits of classes 1 to 4, less that of class 0.
 TIMM_LOGITS = {
@@ -66,3 +70,38 @@ def test_weights_from_a_file_are_for_their_own_model_or_its_staged_form(tmp_path
     np.testing.assert_array_equal(staged.trainable_weights[0], plain.trainable_weights[0])
     with pytest.raises(wk.InputError, match="holds nin"):
         wk.create_model("cic3d", weights=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["wsms_preresnet29", "cic3d"])
+def test_a_cifar10_model_comes_by_name_with_its_classes(name):
+    model = wk.create_model(name, weights="cifar10")
+    assert wk.cost_of(model) == wk.cost_of(wk.create_model(name))
+    assert wk.classifier.class_names_of(model) == CIFAR10_CLASSES
+    assert_same_weights(model.get_weights(), wk.load_model(name).get_weights())
+
+    picture = np.full((32, 32, 3), (130, 180, 240), "uint8")  # grey wings and a fuselage, on sky
+    picture[14:17, 3:29] = picture[10:15, 3:6] = 90
+    for row in range(7, 24):
+        left = 17 - abs(row - 15) * 3 // 4
+        picture[row, left : left + 3] = 90
+    assert wk.predict(name, picture)[0]["label"] == "airplane"
+    numbered = {"x_test": np.stack([picture] * 10), "y_test": np.arange(10)}
+    assert wk.evaluate(model, numbered).per_class["airplane"] == 1
+
+
+def test_cifar10_weights_start_other_forms_and_say_who_has_none():
+    assert wk.create_model("pooled_cic3d", 4, weights="cifar10").output_shape == (None, 4)
+    with pytest.raises(wk.InputError, match="cic3d and wsms_preresnet29 have"):
+        wk.create_model("nin", weights="cifar10")
+
+
+def test_a_users_folder_comes_before_a_trained_models_name(run, tmp_path, monkeypatch):
+    shutil.copytree(run, tmp_path / "cic3d")
+    monkeypatch.chdir(tmp_path)
+    assert wk.load_model("cic3d").output_shape == (None, 3)
+
+
+def test_the_shipped_weights_are_small_and_their_record_is_in_the_manual():
+    assert sum(path.stat().st_size for path in cifar10_files().values()) < 15e6
+    assert {row["model"] for row in tables.read(weights.RESULTS)} == cifar10_files().keys()
+    assert weights.table() in (ROOT / "docs/results.md").read_text()

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
+from wsms_keras import pretrained
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.files import PathLike
 from wsms_keras.layers import Preprocess
@@ -18,14 +19,22 @@ ImageShape = tuple[int, int, int]
 
 
 def load_model(source: ModelLike) -> keras.Model:
-    """Open a `.keras` file or a finished run's folder. A model is returned as it is."""
+    """Open a `.keras` file, a finished run's folder, or by its name a model trained on CIFAR-10.
+
+    A model is returned as it is.
+    """
     if isinstance(source, keras.Model):
         return source
     path = Path(source).expanduser()
+    if not path.exists():
+        path = pretrained.cifar10_files().get(str(source), path)
     if path.is_dir():
         path /= "model.keras"
     if not path.is_file():
-        raise InputError(f"There is no model at {path}. Give a .keras file or a finished run.")
+        raise InputError(
+            f"There is no model at {path}. Give a .keras file, a finished run, or a trained "
+            f"model's name: {' or '.join(pretrained.cifar10_files())}."
+        )
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a .keras model file, or is damaged.")
     try:

@@ -1,4 +1,7 @@
-"""ImageNet weights from timm (Wightman et al., "ResNet strikes back", Apache 2.0)."""
+"""Trained weights: ours for CIFAR-10, and timm's for ImageNet.
+
+The latter are from Wightman et al., "ResNet strikes back", under Apache 2.0.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,12 +13,20 @@ import numpy as np
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.files import PathLike
 
+CIFAR10 = Path(__file__).parent / "cifar10"
+CIFAR10_CLASSES = [
+    *("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+]
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 FILE = "model.safetensors"
 TORCH_NAMES = {
     **{"kernel": "weight", "bias": "bias", "gamma": "weight", "beta": "bias"},
     **{"moving_mean": "running_mean", "moving_variance": "running_var"},
 }
+
+
+def cifar10_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(CIFAR10.glob("*.keras"))}
 
 
 def is_imagenet(weights: PathLike) -> bool:

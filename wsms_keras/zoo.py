@@ -55,8 +55,8 @@ def create_model(
         classes: Their number, or their names. By default those of `weights`, or else 1,000 for a
             ResNet and 10 for the rest.
         input_shape: (height, width, channels). By default 224 or 32 pixels of RGB, likewise.
-        weights: "imagenet", a `.safetensors` file of the same, or an earlier model or run. For
-            other classes than theirs, the last layer starts again.
+        weights: "cifar10", "imagenet", a `.safetensors` file of that, or an earlier model or run.
+            For other classes than theirs, the last layer starts again.
         **options: For the family's builder in `wsms_keras.models`, and for the transform.
     """
     transform, backbone = _parse(name)
@@ -70,7 +70,7 @@ def create_model(
         given = {"classes": classes, "input_shape": input_shape}
         model = build(**{key: value for key, value in given.items() if value is not None}, **own)
     else:
-        model = _trained(backbone, weights)
+        model = _trained(name, backbone, weights)
         whole = _goes_by(model, name)
         fixed = options if whole else own
         if not (whole or _goes_by(model, backbone)) or fixed:
@@ -100,7 +100,11 @@ def listed_costs() -> list[dict[str, str]]:
 def sides_for(name: str) -> tuple[int, int]:
     """The smallest and largest picture size that suits a model by default."""
     # A ResNet's stem shrinks the image four times. The CIFAR families work at full size.
-    return (96, 224) if _parse(name)[1].startswith("resnet") else (8, 64)
+    return (96, 224) if is_for_imagenet(name) else (8, 64)
+
+
+def is_for_imagenet(name: str) -> bool:
+    return _parse(name)[1].startswith("resnet")
 
 
 def _goes_by(model: keras.Model, name: str) -> bool:
@@ -109,12 +113,17 @@ def _goes_by(model: keras.Model, name: str) -> bool:
     return model.name == name or (model.name not in list_models() and len(families) == 1)
 
 
-def _trained(backbone: str, weights: PathLike) -> keras.Model:
+def _trained(name: str, backbone: str, weights: PathLike) -> keras.Model:
+    if weights == "cifar10":
+        files = pretrained.cifar10_files()
+        if not (found := files.get(name) or files.get(backbone)):
+            raise InputError(f"{name} has no CIFAR-10 weights. {' and '.join(files)} have.")
+        return load_model(found)
     if pretrained.is_imagenet(weights):
         file = None if weights == "imagenet" else Path(weights).expanduser()
         return pretrained.imagenet_model(backbone, BACKBONES[backbone], file)
     if not Path(weights).expanduser().exists():
-        raise InputError(f"weights={str(weights)!r} is neither 'imagenet' nor a file or a run.")
+        raise InputError(f"weights={str(weights)!r} is not 'imagenet', 'cifar10', a file or a run.")
     return load_model(weights)
 
 

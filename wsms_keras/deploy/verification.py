@@ -14,7 +14,7 @@ from wsms_keras.classifier import ImageShape
 from wsms_keras.data import Data, Source, Split, decoding
 from wsms_keras.data.images import ArrayImages
 from wsms_keras.errors import JobError
-from wsms_keras.evaluation.held_out import held_out, in_model_order
+from wsms_keras.evaluation.held_out import for_scoring, held_out
 
 MOST_PIXELS = 25_000_000  # 500 photographs at 224×224
 MOST_IMAGES = 1000
@@ -58,7 +58,7 @@ class Reference:
         if data is None:
             split = _synthetic(shape)
         else:
-            split = sample(in_model_order(held_out([model], data)[0], model), shape)
+            split = sample(for_scoring(held_out([model], data)[0], model), shape)
             self.labels = split.labels
         self.batches = list(split.batches(shape))
         self.expected = classifier.probabilities_of(model, self.batches)

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -10,6 +11,7 @@ from wsms_keras.classifier import class_names_of, input_shape_of, stored_class_n
 from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.errors import InputError, check_choice
 from wsms_keras.layers import Preprocess
+from wsms_keras.pretrained import CIFAR10_CLASSES
 
 
 def held_out(
@@ -38,6 +40,14 @@ def held_out(
     if seen.any():
         return chosen.subset(~seen), f"held out: {words} but the {seen.sum():,} used in training"
     return chosen, words
+
+
+def for_scoring(split: Split, model: keras.Model) -> Split:
+    """`in_model_order`, but CIFAR-10 may come as bare numbers, which everyone assigns alike."""
+    numbers = [str(i) for i in range(len(CIFAR10_CLASSES))]
+    if list(split.class_names) == numbers and class_names_of(model) == CIFAR10_CLASSES:
+        return replace(split, class_names=CIFAR10_CLASSES)
+    return in_model_order(split, model)
 
 
 def in_model_order(split: Split, model: keras.Model) -> Split:

@@ -15,7 +15,7 @@ from wsms_keras.classifier import (
     probabilities_of,
 )
 from wsms_keras.data import Data, Source, Split
-from wsms_keras.evaluation.held_out import held_out, in_model_order
+from wsms_keras.evaluation.held_out import for_scoring, held_out
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def evaluate(model: ModelLike, data: Data | Source, split: str | None = None) ->
     """
     model = load_model(model)
     chosen, words = held_out([model], data, split)
-    return score(model, in_model_order(chosen, model), shape_for(model, data), words)
+    return score(model, for_scoring(chosen, model), shape_for(model, data), words)
 
 
 def shape_for(model: keras.Model, data: Data | Source | None = None) -> ImageShape:

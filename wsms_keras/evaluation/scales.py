@@ -15,7 +15,7 @@ from wsms_keras.data import Data, Source, Split
 from wsms_keras.data.augmentation import ZOOM_LIMITS
 from wsms_keras.data.resampling import zoom
 from wsms_keras.errors import InputError, check_choice
-from wsms_keras.evaluation.held_out import held_out, in_model_order
+from wsms_keras.evaluation.held_out import for_scoring, held_out
 from wsms_keras.evaluation.metrics import shape_for
 from wsms_keras.files import PathLike
 
@@ -137,7 +137,7 @@ def scale_report(
     curves = []
     for name, model in named.items():
         shape = shape_for(model, data)
-        labelled = in_model_order(images, model)
+        labelled = for_scoring(images, model)
         answers = [
             probabilities_of(model, zoomed(images, shape, scale, border)).argmax(axis=1)
             for scale in scales
