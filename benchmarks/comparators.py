@@ -1,29 +1,48 @@
 """What the WSMS-Net paper compares itself with, besides MS-Net (which is `share=False`)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
 from keras import layers
 
 import wsms_keras as wk
-from wsms_keras.data.resampling import resample
 from wsms_keras.models import parts
 from wsms_keras.multistage.backbone import Backbone, Copies
+from wsms_keras.multistage.cloning import clone
 from wsms_keras.training.batches import Batches
 from wsms_keras.training.optimizers import optimizer_for
+from wsms_keras.training.trainer import standardize_input
 
-SHARES = (1, 1 / 2, 1 / 4)  # the paper's 32, 16 and 8 pixels
+FACTORS = (1, 2, 4)  # the paper's 32, 16 and 8 pixels
+COMPARATORS = ("scaling augmentation", "extra heads")
+
+
+def trained(
+    design: str, model: keras.Model, data: wk.Data, recipe: wk.Recipe, seed: int
+) -> Iterator[tuple[str, keras.Model]]:
+    """The one or two named classifiers that come of training `model` as a comparator."""
+    standardize_input(model, data.splits["train"], data.input_shape)
+    if design == "extra heads":
+        yield design, with_extra_heads(model, data, recipe, seed)
+    else:
+        both = with_scaling_augmentation(model, data, recipe, seed)
+        yield from zip((design, f"{design}, ensemble"), both, strict=True)
 
 
 class ResizedBatches(Batches):
     """Scaling augmentation: each step's whole batch takes the next of the three sizes."""
 
+    def specs(self) -> list:
+        ((count, _, _, channels), dtype), *rest = super().specs()
+        return [((count, None, None, channels), dtype), *rest]
+
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         images, labels, weights = super().__getitem__(step)
-        height, width = (round(side * SHARES[step % len(SHARES)]) for side in self.shape[:2])
-        full = np.tile(self.shape[:2], (len(images), 1))
-        return resample(images, full / 2, full, (height, width), np.zeros(1)), labels, weights
+        count, height, width, channels = images.shape
+        k = FACTORS[step % len(FACTORS)]
+        blocks = images.reshape(count, height // k, k, width // k, k, channels)
+        return blocks.mean(axis=(2, 4)), labels, weights
 
 
 def with_scaling_augmentation(
@@ -33,8 +52,9 @@ def with_scaling_augmentation(
     model = wk.with_classes(model, input_shape=(None, None))
     _fit(model, ResizedBatches, data, recipe, seed)
     images = keras.Input(data.input_shape)
-    views = [layers.AveragePooling2D(round(1 / share))(images) for share in SHARES]
-    return model, keras.Model(images, layers.Average()([model(view) for view in views]))
+    views = [layers.AveragePooling2D(factor)(images) for factor in FACTORS]
+    ensemble = keras.Model(images, layers.Average()([model(view) for view in views]))
+    return model, ensemble
 
 
 def with_extra_heads(
@@ -64,6 +84,11 @@ def _fit(model: keras.Model, kind: type, data: wk.Data, recipe: wk.Recipe, seed:
         heads = keras.ops.unstack(answers, axis=1) if len(answers.shape) == 3 else [answers]
         return sum(each(labels, head) for head in heads)
 
-    model.compile(optimizer_for(recipe, recipe.epochs * len(batches)), summed)
+    trainee = clone(model, recipe.precision)
+    optimizer = optimizer_for(recipe, recipe.epochs * len(batches))
+    trainee.compile(optimizer, summed, auto_scale_loss=False)
     reshuffle = keras.callbacks.LambdaCallback(on_epoch_begin=lambda i, logs: batches.start(i))
-    model.fit(batches, epochs=recipe.epochs, callbacks=[reshuffle], shuffle=False, verbose=0)
+    trainee.fit(
+        batches.for_fit(), epochs=recipe.epochs, callbacks=[reshuffle], shuffle=False, verbose=0
+    )
+    model.set_weights(trainee.get_weights())

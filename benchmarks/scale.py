@@ -13,25 +13,33 @@ import keras
 import numpy as np
 
 from benchmarks import comparators, fashion, tables
+from benchmarks.subsets import subset
 from wsms_keras.classifier import probabilities_of
 from wsms_keras.evaluation.plots import accuracy_plot
 from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.models import parts
 
-ZOOMED = ("pooled, zoom", "plain, zoom", "wsms, zoom")
-ONE_SIZE = ("wsms", "plain", "ms-net", "scaling augmentation", "extra heads")
-PLOTTED = ("plain", "wsms", "plain, zoom", "wsms, zoom", "pooled, zoom")
-TRAINING_ZOOMS, TESTING_ZOOMS = (0.35, 0.5, 0.71), (0.35, 0.5, 0.71, 1, 1.41)
+ZOOMED = tuple(
+    f"{kind}, zoom" for kind in ("pooled", "strided", "plain", "longer", "soft maximum", "wsms")
+)
+ONE_SIZE = ("wsms", "plain", "ms-net", *comparators.COMPARATORS)
+PLOTTED = ("plain", "wsms", "plain, zoom", "wsms, zoom", "longer, zoom", "pooled, zoom")
+# A quarter of the arithmetic buys four times the epochs. On a CPU those take twice the time, which
+# "longer" gives the plain network too.
+MORE_EPOCHS = {"pooled": 4, "strided": 4, "longer": 2}
+# The pooled model trains on one level, 0.5. Both of these were chosen on held-out training images.
+POOLED_LEVELS, BEST_SINGLE_LEVEL = (0.35, 0.5, 1), 0.6
 
 
-def small_network(shape: tuple[int, int, int]) -> keras.Model:
+def small_network(shape: tuple[int, int, int], stride: int = 1) -> keras.Model:
     """Eight layers, which see the whole canvas. Six layers of the same cost do far worse at 2×."""
     images, x = parts.image_input(shape, 10)
     for block, width in enumerate((16, 32, 48, 64), start=1):
         if block > 1:
             x = keras.layers.MaxPooling2D(2, padding="same")(x)
         for name in f"block{block}_a", f"block{block}_b":
-            x = parts.norm_relu(parts.conv(x, width, 3, name), name)
+            x = parts.conv(x, width, 3, name, stride=stride if name == "block1_a" else 1)
+            x = parts.norm_relu(x, name)
         x = parts.end_block(x, block)
     return keras.Model(images, parts.classify(x, 10), name="small")
 
@@ -40,32 +48,35 @@ def trained(
     design: str, data: wk.Data, recipe: wk.Recipe, seed: int
 ) -> Iterator[tuple[str, keras.Model]]:
     keras.utils.set_random_seed(seed)
-    model = small_network(data.input_shape)
-    if design == "scaling augmentation":
-        both = comparators.with_scaling_augmentation(model, data, recipe, seed)
-        yield from zip((design, f"{design}, ensemble"), both, strict=True)
-    elif design == "extra heads":
-        yield design, comparators.with_extra_heads(model, data, recipe, seed)
-    elif design.startswith("pooled"):
-        # Its larger levels, added after training, see to the smallest objects.
-        model = wk.scale_pool(model, zooms=TRAINING_ZOOMS)
-        wk.train(model, data, recipe=recipe, seed=seed, zoom=(0.71, 2), verbose=False)
-        yield design, wk.with_zooms(model, TESTING_ZOOMS)
-    else:
-        if not design.startswith("plain"):
-            model = wk.wsms(model, share=design != "ms-net")
-        yield design, wk.train(model, data, recipe=recipe, seed=seed, verbose=False).model
+    kind = design.removesuffix(", zoom")
+    model = small_network(data.input_shape, stride=2 if kind == "strided" else 1)
+    if kind in comparators.COMPARATORS:
+        yield from comparators.trained(kind, model, data, recipe, seed)
+        return
+    if kind in ("wsms", "ms-net"):
+        model = wk.wsms(model, share=kind == "wsms")
+    elif kind not in ("plain", "longer"):
+        model = wk.scale_pool(model, zooms=[0.5 if kind == "pooled" else 1])
+    recipe = recipe.but(epochs=MORE_EPOCHS.get(kind, 1) * recipe.epochs)
+    wk.train(model, data, recipe=recipe, seed=seed, verbose=False)
+    if kind == "pooled":
+        yield "one level, zoom", wk.with_zooms(model, [BEST_SINGLE_LEVEL])
+        model = wk.with_zooms(model, POOLED_LEVELS)
+    yield design, model
 
 
-def summarise(results: Path, picture: Path) -> None:
-    rows, curves = tables.read(results), {}
+def summarise(rows: list[dict[str, str]], picture: Path) -> None:
+    """½×, 1×, 2×, mean, worst, spread over sizes, range of the seeds' means, seeds, seconds."""
+    curves = {}
     for design in dict.fromkeys(row["design"] for row in rows):
         runs = np.array(
             [[float(r[f"{s:.2f}"]) for s in SCALES] for r in rows if r["design"] == design]
         )
         curves[design] = mean, _, _ = runs.mean(axis=0), runs.min(axis=0), runs.max(axis=0)
-        cells = (*mean[[0, 4, 8]], mean.mean(), mean.min(), np.ptp(runs.mean(axis=1)))
-        print(f"| {design} | {' | '.join(f'{100 * cell:.1f}' for cell in cells)} |")
+        cells = (*mean[[0, 4, 8]], mean.mean(), mean.min(), np.ptp(mean), np.ptp(runs.mean(axis=1)))
+        seconds = [r["training_seconds"] for r in rows if r["design"] == design][-1] or "–"
+        figures = " | ".join(f"{100 * cell:.1f}" for cell in cells)
+        print(f"| {design} | {figures} | {len(runs)} | {seconds} |")
     shown = {design: curves[design] for design in PLOTTED if design in curves}
     accuracy_plot(SCALES, shown).savefig(picture, dpi=110)
 
@@ -84,6 +95,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     args = parser.parse_args()
     results = tables.RESULTS / f"scale_{args.dataset}.csv"
+    budget = {k: str(getattr(args, k)) for k in ("images", "test_images", "epochs", "precision")}
     base = wk.Recipe(epochs=args.epochs, batch_size=64, precision=args.precision)
 
     if args.dataset == "fashion":
@@ -92,16 +104,10 @@ def main() -> None:
             part[: args.test_images] for part in fashion.read(Path(args.source), "t10k")
         )
         tests = [fashion.placed(images, scale) for scale in SCALES]
-        place = 10 / fashion.CANVAS  # With the paper's padding, that is anywhere on the canvas.
+        moved = {"shift": 1 / 4}  # anywhere on the canvas
     else:
-        data, place = wk.load_data(args.source), 0
-        sizes = {"train": args.images, "validation": 500, "test": args.test_images}
-        order = {
-            name: np.random.default_rng(0).permutation(len(data.splits[name])) for name in sizes
-        }
-        data = wk.Data(
-            {k: data.splits[k].subset(order[k][:n]) for k, n in sizes.items()}, data.input_shape
-        )
+        data = subset(args.source, train=args.images, validation=500, test=args.test_images)
+        moved = {"pad": 4}
 
     def accuracy(model: keras.Model) -> list[float]:
         if args.dataset != "fashion":
@@ -110,23 +116,22 @@ def main() -> None:
         return [(each == labels).mean() for each in answers]
 
     for seed, design in itertools.product(range(args.seeds), args.designs):
-        if tables.has(results, {"design": design, "seed": seed}):
+        if tables.has(results, budget | {"design": design, "seed": seed}):
             continue
-        changes = (
-            {"zoom": (0.5, 2), "shift": 1 / 8} if design in ZOOMED else {"pad": 4, "shift": place}
-        )
+        changes = {"zoom": (0.5, 2), "shift": 1 / 8} if design in ZOOMED else moved
         recipe = base.but(augmentation=wk.Augmentation(flip=True, **changes))
         start = time.perf_counter()
-        for name, model in trained(design, data, recipe, seed):
-            row = {
-                "design": name,
-                "seed": seed,
-                "training_seconds": round(time.perf_counter() - start),
-            }
-            tables.append(
-                results, row | {f"{s:.2f}": a for s, a in zip(SCALES, accuracy(model), strict=True)}
-            )
-    summarise(results, Path(__file__).parent.parent / f"docs/scale_{args.dataset}.png")
+        models = dict(trained(design, data.without_test(), recipe, seed))
+        common = budget | {"seed": seed, "training_seconds": round(time.perf_counter() - start)}
+        rows = [
+            common
+            | {"design": name, "multiplications": wk.cost_of(model, data.input_shape)[1]}
+            | {f"{scale:.2f}": each for scale, each in zip(SCALES, accuracy(model), strict=True)}
+            for name, model in models.items()
+        ]
+        tables.append(results, *rows)
+    rows = [row for row in tables.read(results) if budget.items() <= row.items()]
+    summarise(rows, Path(__file__).parent.parent / f"docs/scale_{args.dataset}.png")
 
 
 if __name__ == "__main__":
