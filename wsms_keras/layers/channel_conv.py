@@ -1,5 +1,6 @@
 """CiC's sparse convolution along the channel axis."""
 
+import functools
 from typing import Any
 
 import keras
@@ -102,9 +103,15 @@ def _depthwise(x: Any, kernel: Any) -> Any:
 
 def _depthwise_with_fast_gradient(x: Any, kernel: Any) -> Any:
     """`_depthwise` for an odd kernel, avoiding TensorFlow's slow backward kernels."""
+    return _traced(tuple(x.shape), tuple(kernel.shape), x.dtype)(x, kernel)
+
+
+@functools.cache
+def _traced(shape: tuple[int | None, ...], kernel_shape: tuple[int, ...], dtype: Any) -> Any:
+    """TensorFlow never frees a graph that has a custom gradient, so that gets a small one."""
     import tensorflow as tf
 
-    size, _, channels, _ = kernel.shape
+    size, _, channels, _ = kernel_shape
 
     @tf.custom_gradient
     def convolve(x: Any, kernel: Any) -> Any:
@@ -123,4 +130,5 @@ def _depthwise_with_fast_gradient(x: Any, kernel: Any) -> Any:
 
         return _depthwise(x, kernel), gradient
 
-    return convolve(x, kernel)
+    specs = tf.TensorSpec(shape, dtype), tf.TensorSpec(kernel_shape, dtype)
+    return tf.function(convolve, autograph=False).get_concrete_function(*specs)

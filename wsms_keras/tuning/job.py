@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import time
 import traceback
 from dataclasses import dataclass
@@ -74,6 +75,7 @@ class Job:
 
     def work(self, oracle: Any, worker: str) -> None:
         """Train what `oracle`, or the client of one, hands out until it has no more."""
+        logging.getLogger("tensorflow").addFilter(_is_not_about_retracing)
         while (trial := oracle.create_trial(worker)).status != TrialStatus.STOPPED:
             if trial.status == TrialStatus.IDLE:
                 time.sleep(0.3)
@@ -109,6 +111,11 @@ class Job:
             report = scale_report(result.model, self.data, split="validation")
             score = float(report.curves[0].accuracy.mean())
         return {self.objective: score, "epochs": len(result.history)}
+
+
+def _is_not_about_retracing(record: logging.LogRecord) -> bool:
+    """TensorFlow mistakes one model after another for one model that is traced too often."""
+    return "triggered tf.function retracing" not in record.getMessage()
 
 
 class _Reporter(keras.callbacks.Callback):
