@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := runs/demo
 
+# Packages are installed uncompiled, which is quick. Without bytecode each command would start slowly.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint benchmark costs
 
 demo: $(VENV)/.has-product

@@ -1,10 +1,11 @@
 import re
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, python, shapes
 
 
 def examples(page):
@@ -36,3 +37,26 @@ def test_a_notebook_runs_and_draws_its_picture(path, tmp_path):
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.slow
+def test_the_claims_command_runs_the_papers_recipes_and_resumes(tmp_path):
+    x, y = shapes(120, side=32)
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x[:9], y_test=y[:9])
+    words = ["-m", "benchmarks.claims", tmp_path / "data.npz", "--depth=11", "--cic-width=0.05"]
+    words += ["--epochs=1", "--seeds=1", "--runs", tmp_path, "--results", tmp_path / "claims.csv"]
+    words += ["--designs", "scaling augmentation", "extra heads"]
+    python(*words)
+    assert python(*words, "cic3d, shared").stdout.count("| 1 |") == 4
