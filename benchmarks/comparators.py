@@ -8,7 +8,7 @@ from keras import layers
 
 import wsms_keras as wk
 from wsms_keras.models import parts
-from wsms_keras.multistage.backbone import Backbone, Copies
+from wsms_keras.graph.backbone import Backbone, Copies
 from wsms_keras.multistage.cloning import clone
 from wsms_keras.training.batches import Batches
 from wsms_keras.training.optimizers import optimizer_for

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import comparators, fashion, tables
 from benchmarks.subsets import subset
 from wsms_keras.classifier import probabilities_of
-from wsms_keras.evaluation.plots import accuracy_plot
+from wsms_keras.report.plots import accuracy_plot
 from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.models import parts
 

@@ -9,14 +9,17 @@ from wsms_keras import runtime
 runtime.prepare()  # before anything below loads TensorFlow
 
 from wsms_keras import layers, models
-from wsms_keras.classifier import load_model
+from wsms_keras.card import Card
 from wsms_keras.data import Augmentation, Data, load_data
 from wsms_keras.deploy import export_saved_model, export_tflite
 from wsms_keras.errors import InputError, JobError
-from wsms_keras.evaluation import evaluate, predict, scale_report
-from wsms_keras.multistage import cost_of, scale_pool, with_classes, with_zooms, wsms
+from wsms_keras.evaluation import evaluate, predict
+from wsms_keras.graph.cost import cost_of
+from wsms_keras.graph.intake import as_classifier, card_of
+from wsms_keras.report import scale_report
 from wsms_keras.training import RECIPES, Recipe, train
-from wsms_keras.zoo import create_model, list_models
+from wsms_keras.transforms import scale_pool, with_classes, with_zooms, wsms
+from wsms_keras.zoo import create_model, list_models, load_model, register_model
 
 if TYPE_CHECKING:
     from wsms_keras import tuning
@@ -25,10 +28,13 @@ if TYPE_CHECKING:
 __all__ = [
     "RECIPES",
     "Augmentation",
+    "Card",
     "Data",
     "InputError",
     "JobError",
     "Recipe",
+    "as_classifier",
+    "card_of",
     "cost_of",
     "create_model",
     "evaluate",
@@ -40,6 +46,7 @@ __all__ = [
     "load_model",
     "models",
     "predict",
+    "register_model",
     "scale_pool",
     "scale_report",
     "train",

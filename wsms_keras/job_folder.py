@@ -13,8 +13,8 @@ import filelock
 from wsms_keras import files
 from wsms_keras.errors import InputError
 
-FORMAT_VERSION = 1
-PROGRESS = ("checkpoint.npz", "oracle.json", "result.json")
+FORMAT_VERSION = 2
+PROGRESS = ("checkpoint.npz", "features.npz", "oracle.json", "result.json")
 OUTPUTS = (
     *(*PROGRESS, "model.keras", "best.keras", "history.csv", "curves.png", "tensorboard"),
     *("trial_*", "trials.csv", "search.png", "tuner0.json"),
@@ -23,11 +23,9 @@ PACKAGES = ("wsms-keras", "keras", "tensorflow", "jax", "numpy", "pillow")
 
 
 @contextlib.contextmanager
-def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
-    """Hold `folder` for a job with these settings, which is new or is being taken up again."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    check(folder, settings)
+def claim(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for a job with these settings, which is new or is being resumed."""
+    check(folder, settings, defaults)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -42,25 +40,44 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         yield
 
 
-def check(folder: Path, settings: dict[str, Any]) -> None:
-    """Refuse a folder that holds other work."""
+def check(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> None:
+    """Refuse a folder that holds other work. `defaults` stand for settings newer than it."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
     if not (folder / "settings.json").exists():
         if found := next((path for pattern in OUTPUTS for path in folder.glob(pattern)), None):
             raise InputError(f"{found} is there already, and would be lost. Use another folder.")
         return
-    try:
-        record = files.read_json(folder / "settings.json")
-        version, stored = record["format"], _flat(record["settings"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{folder}/settings.json is not ours. Use another folder.") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{folder} has format {version}, from a later wsms-keras. Upgrade.")
-    if not _has_begun(folder):  # It failed before an epoch ended, perhaps for its settings.
+    if (record := record_in(folder)) is None:
         return
-    given = _flat(json.loads(json.dumps(settings)))
+    given, usual = (_flat(json.loads(json.dumps(each))) for each in (settings, defaults))
+    stored = {key: value for key, value in usual.items() if key in given} | _flat(
+        record["settings"]
+    )
     if changed := [key for key in stored | given if stored.get(key) != given.get(key)]:
         lines = [f"\n  {key}: {stored.get(key)!r} there, {given.get(key)!r} now" for key in changed]
+        if (folder / "result.json").exists() and "space" not in record["settings"]:
+            lines.append(
+                f"\nThat run is finished. To train its model further, for more epochs or on more "
+                f"data, give --weights {folder} and a new --out (weights= in Python)."
+            )
         raise InputError(f"{folder} holds a job with other settings. Use another.{''.join(lines)}")
+
+
+def record_in(folder: Path) -> dict[str, Any] | None:
+    """Its format and settings. None if the job failed before it began, perhaps for those."""
+    if not (folder / "settings.json").is_file():
+        return None
+    try:
+        record = files.read_json(folder / "settings.json")
+        is_later = record["format"] > FORMAT_VERSION and isinstance(record["settings"], dict)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{folder}/settings.json is not ours. Use another folder.") from error
+    if is_later:
+        raise InputError(
+            f"{folder} has format {record['format']}, from a later wsms-keras. Upgrade."
+        )
+    return record if _has_begun(folder) else None
 
 
 def is_held(lock: Path) -> bool:

@@ -1,11 +1,13 @@
 """The `wsms-keras` command: thin wrappers over the Python API."""
 
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
 from wsms_keras import runtime
-from wsms_keras.cli import catalogue, export, score, train, tune
+from wsms_keras.cli import catalogue, export, inspection, score, train, tune
 from wsms_keras.errors import InputError, JobError
 
 app = typer.Typer(
@@ -16,10 +18,31 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(catalogue.models, catalogue.recipes, train.train, tune.tune),
-    *(score.evaluate, score.predict, export.export),
+    catalogue.models,
+    catalogue.recipes,
+    inspection.inspect,
+    train.train,
+    tune.tune,
+    score.evaluate,
+    score.predict,
+    export.export,
 ):
     app.command()(command)
+
+
+def print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"wsms-keras {metadata.version('wsms-keras')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from wsms_keras import deploy
-from wsms_keras.classifier import load_model
-from wsms_keras.cli.options import ModelPath
+from wsms_keras.cli.options import Columns, ModelPath, source_of
 from wsms_keras.errors import InputError
+from wsms_keras.zoo import load_model
 
 
 def export(
@@ -24,6 +24,7 @@ def export(
         str | None,
         typer.Option(metavar="SOURCE", help="Images to check on, and to calibrate int8."),
     ] = None,
+    columns: Columns = None,
     keep_shared: Annotated[
         bool, typer.Option("--keep-shared", help="A smaller but slower TFLite file.")
     ] = False,
@@ -33,9 +34,9 @@ def export(
         raise InputError("Give --saved-model DIR, --tflite FILE, or both.")
     if (quantize or keep_shared) and not tflite:
         raise InputError("--quantize and --keep-shared are for a TFLite file. Add --tflite FILE.")
-    network = load_model(model)
+    network, source = load_model(model), data and source_of(data, columns)
     # TFLite comes first: it is the likelier to fail, and a new version goes live at once.
     if tflite:
-        deploy.export_tflite(network, tflite, quantize, data, keep_shared=keep_shared)
+        deploy.export_tflite(network, tflite, quantize, source, keep_shared=keep_shared)
     if saved_model:
-        deploy.export_saved_model(network, saved_model, data)
+        deploy.export_saved_model(network, saved_model, source)

@@ -6,9 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
+from wsms_keras.data import Source
+from wsms_keras.data.sources import with_columns
 from wsms_keras.errors import InputError
 
-DATA_HELP = "A folder of class folders, an .npz file, a TensorFlow Datasets name, or digits."
+DATA_HELP = (
+    "A folder of class folders, a CSV or TSV table, VOC, YOLO or COCO data, an .npz file, a "
+    "TensorFlow Datasets name, or digits."
+)
 
 ModelPath = Annotated[
     Path,
@@ -18,17 +23,35 @@ ModelPath = Annotated[
     ),
 ]
 DataSource = Annotated[str, typer.Option(metavar="SOURCE", help=DATA_HELP)]
-ModelName = Annotated[str, typer.Option(metavar="NAME", help="One of `wsms-keras models`.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", metavar="ROLE=NAME", help="A table's file, label, split or group column."
+    ),
+]
+MultiLabel = Annotated[
+    bool, typer.Option("--multi-label", help="A picture may have several labels, or none.")
+]
+ModelName = Annotated[
+    str, typer.Option(metavar="NAME", help="One of `wsms-keras models`, or auto.")
+]
 RecipeName = Annotated[
     str | None, typer.Option(metavar="NAME", help="One of `wsms-keras recipes`, or paper.")
 ]
 Weights = Annotated[
-    str | None,
-    typer.Option(help="Start from imagenet, cifar10, a .safetensors file or an earlier run."),
+    str,
+    typer.Option(help="pretrained, none, a .safetensors file, or an earlier run to go on from."),
 ]
 Size = Annotated[int | None, typer.Option(help="Resize images to this many pixels.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON alone to standard output.")]
+
+
+def source_of(data: str, columns: list[str] | None) -> Source:
+    pairs = [pair.partition("=") for pair in columns or ()]
+    if not all(name for _, _, name in pairs):
+        raise InputError("--column must have the form role=name, such as label=breed.")
+    return with_columns(data, {role: name for role, _, name in pairs})
 
 
 def assignments(pairs: list[str] | None, lists: bool = False) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from wsms_keras import evaluation
-from wsms_keras.classifier import load_model
-from wsms_keras.cli.options import AsJson, DataSource, ModelPath
-from wsms_keras.evaluation.scales import check_report_path
+from wsms_keras.cli.options import AsJson, Columns, DataSource, ModelPath, source_of
+from wsms_keras.report.scale_report import check_report_path, scale_report
+from wsms_keras.zoo import load_model
 
 
 def evaluate(
@@ -27,17 +27,21 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write that as a page (.html) or a plot.")
     ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Score copies of training images too, as papers do.")
+    ] = False,
+    columns: Columns = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give a model's top-1 and top-5 accuracy, and say which images it scored."""
+    """Give a model's accuracy with its interval, and say which images it scored."""
     if report:
         check_report_path(report)
-    network = load_model(model)
-    result = evaluation.evaluate(network, data, split)
+    network, source = load_model(model), source_of(data, columns)
+    result = evaluation.evaluate(network, source, split, whole=whole)
     record, text = result.to_json(), result.table()
     if scales or against or report:
         models = {str(model): network} | {str(path): load_model(path) for path in against or ()}
-        by_scale = evaluation.scale_report(models if against else network, data, split=split)
+        by_scale = scale_report(models if against else network, source, split=split)
         first, *others = by_scale.to_json()["models"]
         record |= {"by_scale": first["by_scale"], "mean_accuracy": first["mean_accuracy"]}
         record |= {"against": others} if others else {}
@@ -53,10 +57,11 @@ def predict(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...")],
     as_json: AsJson = False,
 ) -> None:
-    """Give each image's most likely class."""
+    """Give each image's most likely class, or all its labels if it may have several."""
     predictions = evaluation.predict(model, images)
     if as_json:
         print(json.dumps(predictions, indent=2))
         return
     for answer in predictions:
-        print(f"{answer['file']}\t{answer['label']}\t{max(answer['probabilities']):.1%}")
+        labels = "; ".join(answer.get("labels", [answer["label"]]))
+        print(f"{answer['file']}\t{labels}\t{max(answer['probabilities']):.1%}")

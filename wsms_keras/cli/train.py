@@ -1,37 +1,37 @@
 """The `train` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import keras
 import typer
 
-from wsms_keras import training, zoo
+from wsms_keras import training
 from wsms_keras.cli.options import (
+    Columns,
     DataSource,
     ModelName,
+    MultiLabel,
     RecipeName,
     Seed,
     Size,
     Weights,
     assignments,
+    source_of,
 )
-from wsms_keras.data import open_data
-from wsms_keras.errors import InputError
-from wsms_keras.training.distribution import default_strategy
-from wsms_keras.training.recipes import recipe_for
-from wsms_keras.training.trainer import check_trainable
+from wsms_keras.training.recipes import Recipe
 
 Pairs = list[str] | None
 
 
 def train(
-    model: ModelName,
     data: DataSource,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the run.")],
+    model: ModelName = "auto",
+    weights: Weights = "default",
+    multi_label: MultiLabel = False,
+    columns: Columns = None,
     epochs: Annotated[int | None, typer.Option(help="By default, the recipe's.")] = None,
     recipe: RecipeName = None,
-    weights: Weights = None,
     size: Size = None,
     zoom: Annotated[
         tuple[float, float] | None,
@@ -51,27 +51,31 @@ def train(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Train a model and write RUN/model.keras. The same command takes up a stopped run."""
-    default_strategy()  # Workers must find each other before the model is built.
-    loaded = open_data(data, size, sides=zoo.sides_for(model))
-    check_trainable(loaded)
-    keras.utils.set_random_seed(seed)
-    # Trained weights come with their number of channels, and the images are converted to suit.
-    shape = loaded.input_shape if weights is None else loaded.input_shape[:2]
-    settings = assignments(options)
-    if settings.keys() & {"name", "classes", "input_shape", "weights"}:
-        raise InputError(
-            "The data sets the classes. For the rest use --model, --size or --weights."
-        )
-    network = zoo.create_model(model, loaded.class_names, shape, weights, **settings)
-    typer.echo(f"{network.name} on {loaded}", err=True)
-
+    """Train a model and write RUN/model.keras. The same command resumes a stopped run."""
     flags = {
-        **{"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate},
-        **{"zoom": zoom, "flip": flip, "class_weights": "balanced" if class_weights else None},
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "zoom": zoom,
+        "flip": flip,
+        "class_weights": "balanced" if class_weights else None,
     }
-    given = {name: value for name, value in flags.items() if value is not None}
-    chosen = recipe_for(network, recipe).but(**assignments(changes) | given)
-    result = training.train(network, loaded, out, recipe=chosen, seed=seed)
+    given: dict[str, Any] = assignments(changes) | {
+        name: x for name, x in flags.items() if x is not None
+    }
+    Recipe().but(**given)  # so that --set cannot name another argument of `train`
+    result = training.train(
+        model,
+        source_of(data, columns),
+        out,
+        recipe=recipe,
+        seed=seed,
+        multi_label=multi_label,
+        weights=weights,
+        size=size,
+        options=assignments(options),
+        **given,
+    )
     print(result.evaluation.table())
-    print(f"The model, from epoch {result.best_epoch}: {out / 'model.keras'}")
+    origin = f"from epoch {result.best_epoch}" if result.best_epoch else "on frozen features"
+    print(f"The model, {result.model.name} {origin}: {out / 'model.keras'}")

@@ -6,20 +6,23 @@ from typing import Annotated
 import typer
 
 from wsms_keras.cli.options import (
+    Columns,
     DataSource,
     ModelName,
+    MultiLabel,
     RecipeName,
     Seed,
     Size,
     Weights,
     assignments,
+    source_of,
 )
 
 
 def tune(
-    model: ModelName,
     data: DataSource,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the search.")],
+    model: ModelName = "auto",
     space: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUES", help="Search these, as kernel_length=3,6,12."),
@@ -49,17 +52,19 @@ def tune(
         int | None, typer.Option(help="Rule out those with more for one image.")
     ] = None,
     recipe: RecipeName = None,
-    weights: Weights = None,
+    weights: Weights = "default",
+    multi_label: MultiLabel = False,
+    columns: Columns = None,
     size: Size = None,
     workers: Annotated[int, typer.Option(help="Processes that train at once.")] = 1,
     seed: Seed = 0,
 ) -> None:
-    """Search a model's options and write DIR/model.keras. The same command takes a search up."""
+    """Search a model's options and write DIR/model.keras. The same command resumes a search."""
     from wsms_keras import tuning  # keras-tuner would slow every other command's start.
 
     search = tuning.tune(
         model,
-        data,
+        source_of(data, columns),
         out,
         space={name: [value] for name, value in assignments(fixed).items()}
         | assignments(space, lists=True),
@@ -73,6 +78,7 @@ def tune(
         recipe=recipe,
         weights=weights,
         size=size,
+        multi_label=multi_label,
         workers=workers,
         seed=seed,
     )

@@ -1,10 +1,13 @@
 """Random changes to training images. They are NumPy's work, so every backend gets the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import keras
 import numpy as np
 
-from wsms_keras.classifier import ImageShape
+from wsms_keras.card import ImageShape
 from wsms_keras.data.decoding import GREY_WEIGHTS
 from wsms_keras.data.resampling import background, resample
 from wsms_keras.errors import InputError, check_choice, check_count, check_number
@@ -19,18 +22,43 @@ ZOOM_LIMITS = (1 / 16, 16)
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Everything is drawn anew for each image. The defaults change nothing."""
+    """Random changes, drawn anew for each training image. The defaults change nothing.
 
-    flip: bool = False  # Mirror half the images left to right.
-    pad: int = 0  # Pad by this many pixels of the mean colour, and crop at random.
-    shift: float = 0.0  # Move by up to this share of the side, over the picture's background.
-    zoom: tuple[float, float] = (1.0, 1.0)  # Magnify by a factor in this range, even in its log.
-    zoom_share: float = 1.0  # The share of the images that is zoomed.
-    min_area: float = 1.0  # Crop this share of the area or more, in an aspect from 3:4 to 4:3.
-    colour: float = 0.0  # Vary brightness, contrast and saturation by up to this share.
-    lighting: float = 0.0  # The deviation of a shift along ImageNet's principal colours.
+    Attributes:
+        flip: Mirror half the images left to right.
+        pad: Pad by this many pixels of the mean colour, and crop at random.
+        shift: Move by up to this share of the side, over the picture's background.
+        zoom: Magnify by a factor in this range, even in its logarithm.
+        zoom_share: The share of the images that is zoomed.
+        min_area: Crop this share of the area or more, in an aspect from 3:4 to 4:3.
+        colour: Vary brightness, contrast and saturation by up to this share.
+        lighting: The deviation of a shift along ImageNet's principal colours.
+        custom: Your own, which come last: Keras layers, or functions from a float32 batch of
+            0–255 pixels to another of the same shape.
+
+    Example:
+        >>> wk.Augmentation(flip=True, custom=[keras.layers.RandomRotation(0.1)]).flip
+        True
+    """
+
+    flip: bool = False
+    pad: int = 0
+    shift: float = 0.0
+    zoom: tuple[float, float] = (1.0, 1.0)
+    zoom_share: float = 1.0
+    min_area: float = 1.0
+    colour: float = 0.0
+    lighting: float = 0.0
+    custom: tuple[Callable[..., Any], ...] = ()
 
     def __post_init__(self) -> None:
+        steps = self.custom if isinstance(self.custom, list | tuple) else [self.custom]
+        if not all(map(callable, steps)):
+            raise InputError(
+                f"The augmentation {self.custom!r} must be an Augmentation, a Keras layer or a "
+                "function. For none: shift=0 zoom=[1,1]."
+            )
+        object.__setattr__(self, "custom", tuple(steps))
         if np.shape(self.zoom) == (2,):
             for factor in self.zoom:
                 check_number("zoom", factor, *ZOOM_LIMITS)
@@ -67,7 +95,11 @@ class Augmentation:
         if self.flip:
             spans[:, 1] *= rng.choice([-1, 1], count)
         x = resample(images, centres, spans, size, mean if self.pad else background(images))
-        return self._recolour(x, rng) if x.shape[-1] == 3 and (self.colour or self.lighting) else x
+        if x.shape[-1] == 3 and (self.colour or self.lighting):
+            x = self._recolour(x, rng)
+        for step in self.custom:
+            x = _apply(step, x, rng)
+        return x
 
     def _recolour(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         for target in rng.permutation(["black", "mean", "grey"]):
@@ -77,3 +109,24 @@ class Augmentation:
             x = towards[target] + (x - towards[target]) * keep.astype("float32")
         shift = rng.normal(0, self.lighting, (len(x), 1, 1, 3)) * COLOUR_VALUES @ COLOUR_VECTORS.T
         return (x + 255 * shift.astype("float32")).clip(0, 255)
+
+
+def _apply(step: Callable[..., Any], x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(step, keras.Layer):
+        reseed(step.variables, rng)  # so that a resumed run draws what an unbroken one would
+        result = step(x, training=True)
+    else:
+        result = step(x)
+    result = np.asarray(keras.ops.convert_to_numpy(result), "float32")
+    if result.shape != x.shape or (result.max() < 2 and x.max() > 128):
+        raise InputError(
+            f"The augmentation {getattr(step, 'name', step)} must keep the images' shape, "
+            f"{x.shape}, and their range of 0–255. It gives {result.shape}, up to {result.max():g}."
+        )
+    return result
+
+
+def reseed(variables: list[keras.Variable], rng: np.random.Generator) -> None:
+    for variable in variables:
+        if variable.name == "seed_generator_state":
+            variable.assign(np.array([rng.integers(2**31), 0], variable.dtype))

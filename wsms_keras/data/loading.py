@@ -2,43 +2,64 @@
 
 import itertools
 import math
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wsms_keras.classifier import ImageShape
-from wsms_keras.data import arrays, catalogue, folders
-from wsms_keras.data.images import ArrayImages
+from wsms_keras.card import ImageShape, View
+from wsms_keras.data.dividing import divide
+from wsms_keras.data.images import ArrayImages, unreadable
 from wsms_keras.data.pipeline import tf_pipeline
+from wsms_keras.data.sources import Source, read_source, with_columns
 from wsms_keras.data.splits import Split
 from wsms_keras.errors import InputError, check_count
-from wsms_keras.files import PathLike
 
-Source = PathLike | Mapping[str, Any] | tuple[Any, ...]
 Size = int | Sequence[int]
+SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
     """Labelled images. `train`, `validation` and `test` go straight into `model.fit`.
 
-    They give batches of float32 pixels in 0–255, with labels that are positions in `class_names`.
+    They are `tf.data` pipelines, and so need TensorFlow. They give batches of float32 pixels in
+    0–255, with labels that are positions in `class_names`, or with `multi_label` a 0 or 1 for
+    each class.
+
+    Attributes:
+        splits: By name, each one's files, labels, groups and boxes.
+        input_shape: The (height, width, channels) of the images in a batch.
+        white: The value that is white in its pictures of more than 8 bits, if it has any.
+        pool: The images that were divided into train and validation, if the source had no
+            validation split.
+
+    Example:
+        >>> wk.load_data("digits").input_shape
+        (32, 32, 3)
     """
 
     splits: dict[str, Split]
     input_shape: ImageShape
     batch_size: int = 64
     seed: int = 0
-    undivided: Split | None = None  # all the images, if the source had no splits of its own
+    white: int | None = None
+    pool: Split | None = None
+    validation_fraction: float | None = None
 
     @property
     def class_names(self) -> list[str]:
         return list(next(iter(self.splits.values())).class_names)
+
+    @property
+    def multi_label(self) -> bool:
+        return next(iter(self.splits.values())).multi_label
+
+    @property
+    def undivided(self) -> Split | None:
+        """All the images, if the source had no splits of its own."""
+        return None if "test" in self.splits else self.pool
 
     @property
     def train(self) -> Any:
@@ -57,16 +78,11 @@ class Data:
     def without_test(self) -> "Data":
         return replace(self, splits={k: split for k, split in self.splits.items() if k != "test"})
 
-    def decode(self, shape: ImageShape) -> None:
-        """Make every split ready to read at `shape`, or name all the images that cannot be."""
-        problems = []
-        for images in dict.fromkeys(split.images for split in self.splits.values()):
-            try:
-                images.reader(shape)
-            except InputError as error:
-                problems.append(str(error))
-        if problems:
-            raise InputError("\n".join(dict.fromkeys(problems)))
+    def decode(self, view: View) -> None:
+        """Make every split ready to read, or name all the images that cannot be."""
+        check_readable(self.splits.values())
+        for split in self.splits.values():
+            split.images.reader(view)
 
     def __repr__(self) -> str:
         shape = "×".join(map(str, self.input_shape))
@@ -78,8 +94,9 @@ class Data:
 
         if (split := self.splits.get(name)) is None:
             return None
-        read, epochs = split.images.reader(self.input_shape), itertools.count()
-        starts = list(range(0, len(split), self.batch_size))
+        read = split.images.reader(View(self.input_shape, white=self.white))
+        labels = split.labels.astype("float32" if split.multi_label else "int32")
+        starts, epochs = list(range(0, len(split), self.batch_size)), itertools.count()
         if name == "train" and len(starts) > 1 and len(split) - starts[-1] < self.batch_size / 4:
             # A last batch of one or two spoils BatchNormalization, or leaves a replica empty.
             starts[-1] = (starts[-2] + len(split)) // 2
@@ -89,9 +106,9 @@ class Data:
             if name == "train":
                 np.random.default_rng([self.seed, next(epochs)]).shuffle(order)
             for chosen in np.split(order, starts[1:]):
-                yield read(split.rows[chosen]), split.labels[chosen]
+                yield read(split.rows[chosen]), labels[chosen]
 
-        specs = ((None, *self.input_shape), "uint8"), ((None,), "int32")
+        specs = ((None, *self.input_shape), "uint8"), ((None, *labels.shape[1:]), labels.dtype)
         dataset = tf_pipeline(batches, specs, len(starts))
         return dataset.map(lambda pixels, labels: (tf.cast(pixels, tf.float32), labels))
 
@@ -103,23 +120,44 @@ def load_data(
     batch_size: int = 64,
     validation_fraction: float | None = None,
     seed: int = 0,
+    multi_label: bool = False,
+    columns: Mapping[str, str] | None = None,
 ) -> Data:
     """Read labelled images, and name any that cannot be decoded.
 
     Args:
-        source: A folder of class folders, with or without train, val and test above them; an
-            `.npz` file; arrays as (x, y); a TensorFlow Datasets name; or "digits".
+        source: A folder of class folders, with or without train, val and test above them; a CSV
+            or TSV table; Pascal VOC, YOLO or COCO data, by its folder or its index file; an
+            `.npz` file; (images, labels), where the images are arrays, paths or PIL images; a
+            `tf.data.Dataset`; a TensorFlow Datasets name; or "digits".
         size: A side, (height, width) or (height, width, channels). By default arrays keep their
             shape, and so do pictures of one size up to 224×224. Larger ones shrink to that area.
         batch_size: For `Data.train` and its like. `wsms_keras.train` takes its recipe's.
         validation_fraction: The share of each class to hold out where the source has no
-            validation split. By default a fifth, or 5,000 images if that is fewer.
+            validation split. By default a fifth, or 5,000 images if that is fewer. Copies of a
+            picture and frames of a burst stay on one side.
         seed: Fixes that split and the order of the batches.
+        multi_label: Whether a picture may have several labels, or none.
+        columns: For a table, which of its columns are "file", "label", "split" or "group", such
+            as {"label": "breed"}.
+
+    Returns:
+        A `Data`, for `model.fit`, `train`, `tune` or `evaluate`.
+
+    Example:
+        >>> wk.load_data("digits", size=16).input_shape
+        (16, 16, 3)
     """
     check_count("batch_size", batch_size)
-    data = open_data(source, size, validation_fraction=validation_fraction, seed=seed)
-    data.decode(data.input_shape)
-    return Data(data.splits, data.input_shape, batch_size, seed, data.undivided)
+    data = open_data(
+        with_columns(source, columns),
+        size,
+        validation_fraction=validation_fraction,
+        seed=seed,
+        multi_label=multi_label,
+    )
+    data.decode(View(data.input_shape, white=data.white))
+    return replace(data, batch_size=batch_size)
 
 
 def open_data(
@@ -127,45 +165,50 @@ def open_data(
     size: Size | None = None,
     *,
     sides: tuple[int, int] = (1, 224),
+    resize_arrays: bool = False,
     validation_fraction: float | None = None,
     seed: int = 0,
+    multi_label: bool = False,
 ) -> Data:
-    """`load_data` with nothing decoded yet. Pictures' default size is kept within `sides`."""
+    """`load_data` with nothing decoded at its size yet, which is by default within `sides`."""
     if isinstance(source, Data):
+        if multi_label and not source.multi_label:
+            raise InputError("This Data has one label a picture. Load it with multi_label=True.")
         return source
     if validation_fraction is not None and not 0 < validation_fraction < 1:
         raise InputError(f"validation_fraction={validation_fraction} must be between 0 and 1.")
-    splits = _read(source)
-    undivided = splits["train"] if splits.keys() == {"train"} else None
+    splits, pool = read_source(source, multi_label), None
+    check_readable(splits.values())
     if "train" in splits and "validation" not in splits:
-        splits["train"], splits["validation"] = splits["train"].hold_out(validation_fraction, seed)
-    splits = {name: splits[name] for name in ("train", "validation", "test") if splits.get(name)}
-    return Data(splits, _shape(next(iter(splits.values())), size, sides), undivided=undivided)
+        train, validation = divide(splits["train"], validation_fraction, seed)
+        pool, splits = _rejoined(train, validation), splits | {"train": train}
+        splits["validation"] = validation
+    splits = {name: splits[name] for name in SPLITS if splits.get(name)}
+    shape = shape_for(next(iter(splits.values())), size, sides, resize_arrays)
+    white = white_of(splits.values())
+    return Data(
+        splits, shape, seed=seed, white=white, pool=pool, validation_fraction=validation_fraction
+    )
 
 
-def _read(source: Source) -> dict[str, Split]:
-    if isinstance(source, Mapping):
-        return arrays.read_arrays(source)
-    if isinstance(source, tuple | list):
-        return arrays.read_arrays(tuple(source))
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Cannot load a {type(source).__name__}. Give a path, a name or (x, y).")
-    path = Path(source).expanduser()
-    if path.is_dir():
-        return folders.read_folder(path)
-    if path.is_file():
-        return arrays.read_npz(path)
-    if source == "digits":
-        return arrays.read_digits()
-    if isinstance(source, str) and re.fullmatch(r"[a-z]\w*(/[\w.-]+)?(:[\d.*]+)?", source):
-        return catalogue.read_tfds(source)
-    raise InputError(f"There is no folder or .npz file at {path}.")
+def check_readable(splits: Iterable[Split]) -> None:
+    collections = dict.fromkeys(split.images for split in splits)
+    if problems := [text for images in collections for text in images.problems().values()]:
+        raise unreadable(problems, sum(len(images.names) for images in collections))
 
 
-def _shape(split: Split, size: Size | None, sides: tuple[int, int]) -> ImageShape:
-    height, width, channels = split.images.typical_shape()
+def white_of(splits: Iterable[Split]) -> int | None:
+    return max((split.images.white or 0 for split in splits), default=0) or None
+
+
+def shape_for(
+    split: Split, size: Size | None, sides: tuple[int, int], resize_arrays: bool = False
+) -> ImageShape:
+    images = split.images
+    height, width, channels = images.typical_shape()
     if size is None:
-        if isinstance(split.images, ArrayImages):
+        is_one_array = isinstance(images, ArrayImages) and isinstance(images.pixels, np.ndarray)
+        if is_one_array and not resize_arrays:
             return height, width, channels
         side = math.sqrt(height * width)
         factor = min(max(side, sides[0]), sides[1]) / side
@@ -177,3 +220,15 @@ def _shape(split: Split, size: Size | None, sides: tuple[int, int]) -> ImageShap
         check_count("size", number)
     height, width, channels, *_ = (*(given * 2 if len(given) == 1 else given), channels)
     return height, width, channels
+
+
+def _rejoined(first: Split, second: Split) -> Split:
+    """Two parts of one split, in its order again."""
+    assert first.groups is not None and second.groups is not None
+    joined = replace(
+        first,
+        rows=np.concatenate([first.rows, second.rows]),
+        labels=np.concatenate([first.labels, second.labels]),
+        groups=np.concatenate([first.groups, second.groups]),
+    )
+    return joined.subset(np.argsort(joined.rows))

@@ -7,6 +7,7 @@ reaches the C++ loader only through the C API in the wheel's shared library.
 import contextlib
 import ctypes
 import functools
+import math
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -112,19 +113,22 @@ class Servable:
 
     def _array(self, tensor: Pointer) -> np.ndarray:
         c = self._c
+        shape = self._shape(tensor)
         if c.TF_TensorType(tensor) == tf.string.as_datatype_enum:
             texts = [
                 ctypes.string_at(c.TF_StringGetDataPointer(slot), c.TF_StringGetSize(slot))
                 for slot in self._string_slots(tensor)
             ]
-            return np.array(texts, object)
+            return np.array(texts, object).reshape(shape)
         content = ctypes.string_at(c.TF_TensorData(tensor), c.TF_TensorByteSize(tensor))
-        shape = [c.TF_Dim(tensor, axis) for axis in range(c.TF_NumDims(tensor))]
         return np.frombuffer(content, "float32").reshape(shape)
+
+    def _shape(self, tensor: Pointer) -> list[int]:
+        return [self._c.TF_Dim(tensor, axis) for axis in range(self._c.TF_NumDims(tensor))]
 
     def _string_slots(self, tensor: Pointer) -> list[Pointer]:
         start = self._c.TF_TensorData(tensor).value
-        return [Pointer(start + i * STRING_BYTES) for i in range(self._c.TF_Dim(tensor, 0))]
+        return [Pointer(start + i * STRING_BYTES) for i in range(math.prod(self._shape(tensor)))]
 
     @contextlib.contextmanager
     def _status(self) -> Iterator[Pointer]:

@@ -6,32 +6,65 @@ TensorFlow reads some GIF, BMP and WebP files differently from Pillow, so those 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from PIL import ExifTags
 
-from wsms_keras.classifier import ImageShape
-from wsms_keras.data.decoding import GREY_WEIGHTS, MAX_PIXELS, ORIENTATION
+from wsms_keras.card import ImageShape, View
+from wsms_keras.data import depth
+from wsms_keras.data.decoding import GREY_WEIGHTS
+from wsms_keras.data.opening import JPEG_END, MAX_PIXELS
 
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
+ORIENTATION = int(ExifTags.Base.Orientation)
 
 
-def decode(content: Any, shape: ImageShape) -> Any:
-    """From one encoded file to float32 pixels of `shape`."""
+def decode(content: Any, view: View | ImageShape) -> Any:
+    """From one encoded file to float32 pixels of the view's shape."""
+    view = View.of(view)
+    shape, white = view.shape, view.white
     is_jpeg, is_png = _has(content, 0, JPEG_START), _has(content, 0, PNG_START)
     with _requiring(is_jpeg | is_png, "image_bytes must hold a JPEG or a PNG file."):
-        image, exif = tf.cond(is_jpeg, lambda: _jpeg(content), lambda: _png(content))
+        image, exif = tf.cond(is_jpeg, lambda: _jpeg(content), lambda: _png(content, white))
     image = _upright(image, tf.cond(exif == b"", lambda: tf.ones([], tf.int64), lambda: _tag(exif)))
 
-    # As Pillow does it: across and then down, with a rounding after each.
-    for size in (tf.shape(image)[0], shape[1]), shape[:2]:
-        image = tf.floor(tf.image.resize(image, size, antialias=True) + 0.5)
+    image = _stretched(image, shape[:2], "bilinear") if view.crop is None else _cropped(image, view)
     if shape[2] == 1:
         image = tf.floor(tf.reduce_sum(image * GREY_WEIGHTS, -1, keepdims=True) / 2**16 + 0.5)
     return tf.ensure_shape(image, shape)
 
 
+def _stretched(image: Any, size: Any, method: str) -> Any:
+    """As Pillow does it: across and then down, with a rounding after each."""
+    for step in (tf.shape(image)[0], size[1]), (size[0], size[1]):
+        image = tf.image.resize(image, step, method, antialias=True)
+        image = tf.clip_by_value(tf.floor(image + 0.5), 0, 255)
+    return image
+
+
+def _cropped(image: Any, view: View) -> Any:
+    wanted, own = np.array(view.shape[:2]), tf.cast(tf.shape(image)[:2], tf.float64)
+    least = tf.where(tf.reduce_all(own == wanted), own, np.floor(wanted / view.crop))
+    size = tf.floor(own * tf.reduce_max(least / own) + 1e-6)
+    with _within_limit(tf.reduce_prod(size)):  # A sliver of a picture would grow vast.
+        image = _stretched(tf.identity(image), tf.cast(size, tf.int32), "bicubic")
+    top, left = tf.unstack(tf.cast(tf.round((size - wanted) / 2), tf.int32))
+    return image[top : top + view.shape[0], left : left + view.shape[1]]
+
+
 def _jpeg(content: Any) -> tuple[Any, Any]:
+    def read(file: Any) -> Any:
+        return tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE")
+
+    def read_unmarked() -> Any:
+        """As `opening.loaded` does it."""
+        plain, filled = (read(content + filler + JPEG_END) for filler in (b"", b"\x55" * 64))
+        with _requiring(tf.reduce_all(plain == filled), "Invalid JPEG data: it is cut short."):
+            return tf.identity(plain)
+
+    is_marked = _has(content, _length(content) - 2, JPEG_END)
     with _within_limit(tf.reduce_prod(tf.io.extract_jpeg_shape(content, tf.int64)[:2])):
-        image = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
+        image = tf.cond(is_marked, lambda: read(content), read_unmarked)
 
     def is_exif(at: Any) -> Any:
         return _has(content, at, b"\xff\xe1") & _has(content, at + 4, b"Exif\0\0")
@@ -44,7 +77,7 @@ def _jpeg(content: Any) -> tuple[Any, Any]:
     return image, tf.where(is_exif(at), _part(content, at + 10, 2**16), b"")
 
 
-def _png(content: Any) -> tuple[Any, Any]:
+def _png(content: Any, white: int | None) -> tuple[Any, Any]:
     def chunk(name: bytes) -> Any:
         """What follows the chunk's name, which is nothing if there is no such chunk."""
         at = _walk(
@@ -55,17 +88,47 @@ def _png(content: Any) -> tuple[Any, Any]:
         )
         return _part(content, at + 8, 2**16)
 
+    def read(channels: int) -> Any:
+        """As int32, with 8 bits to a channel."""
+
+        def deep() -> Any:
+            values = tf.cast(tf.io.decode_png(content, channels, tf.uint16), tf.int32)
+            # Pillow has no mode for deep grey with alpha, and keeps its high bytes.
+            colour = tf.cond(
+                _number(content, 25, 1) == 4,
+                lambda: values[..., :3] // 256,
+                lambda: _eight_bit(values[..., :3], white),
+            )
+            return tf.concat([colour, values[..., 3:] // 256], axis=-1)
+
+        def plain() -> Any:
+            return tf.cast(tf.io.decode_png(content, channels), tf.int32)
+
+        return tf.cond(_number(content, 24, 1) == 16, deep, plain)
+
     def on_white() -> Any:
-        rgba = tf.cast(tf.io.decode_png(content, channels=4), tf.int32)
-        colour, alpha = tf.split(rgba, [3, 1], axis=-1)
-        return tf.cast((colour * alpha + 255 * (255 - alpha) + 127) // 255, tf.uint8)
+        colour, alpha = tf.split(read(channels=4), [3, 1], axis=-1)
+        return (colour * alpha + 255 * (255 - alpha) + 127) // 255
 
     width, height = (tf.cast(_number(content, at, 4), tf.float64) for at in (16, 20))
     # Asked for an alpha channel that is not there, TensorFlow garbles a black-and-white file.
     has_alpha = (_number(content, 25, 1) >= 4) | (chunk(b"tRNS") != b"")
     with _within_limit(width * height):
-        image = tf.cond(has_alpha, on_white, lambda: tf.io.decode_png(content, channels=3))
-    return image, chunk(b"eXIf")
+        image = tf.cond(has_alpha, on_white, lambda: read(channels=3))
+    return tf.ensure_shape(tf.cast(image, tf.uint8), (None, None, 3)), chunk(b"eXIf")
+
+
+def _eight_bit(values: Any, white: int | None) -> Any:
+    """As `depth.eight_bit_image` does it."""
+    top, peak = white or depth.FULL_RANGE, tf.reduce_max(values)
+    if white is None:
+        fits = (peak == 0) | (peak >= depth.LOOKS_BLACK_BELOW)
+    else:
+        above = tf.cast(values > int(white * depth.OVERSHOOT), tf.float32)
+        fits = (tf.reduce_mean(above) <= 0.5) | (white == 255)
+    with _requiring(fits, f"The values of this 16-bit PNG do not suit a white of {top:,}."):
+        values = tf.identity(values)
+        return tf.minimum(values * 256 // (top + 1) if top > 255 else values * 255 // top, 255)
 
 
 def _tag(exif: Any) -> Any:

@@ -4,13 +4,13 @@ from typing import Any
 
 import keras
 
-from wsms_keras import classifier
-from wsms_keras.classifier import ImageShape
 from wsms_keras.errors import InputError
-from wsms_keras.multistage.folding import fold
+from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.graph.folding import fold
+from wsms_keras.graph.intake import behind_preprocess
 
 
-def frozen(model: keras.Model, shape: ImageShape, keep_shared: bool = False) -> Any:
+def frozen(classifier: Classifier, keep_shared: bool = False) -> Any:
     """A `tf.function` from a batch of raw pixels to probabilities, which holds no variable."""
     if keras.backend.backend() != "tensorflow":
         raise InputError(
@@ -18,8 +18,8 @@ def frozen(model: keras.Model, shape: ImageShape, keep_shared: bool = False) -> 
         )
     import tensorflow as tf
 
-    folded = fold(model, shape, keep_shared)
-    needs_softmax = not classifier.gives_probabilities(model)
+    shape = classifier.view.shape
+    folded = fold(behind_preprocess(classifier.model, classifier.card), shape, keep_shared)
     state = [
         [variable.numpy() for variable in variables]
         for variables in (folded.trainable_variables, folded.non_trainable_variables)
@@ -29,6 +29,6 @@ def frozen(model: keras.Model, shape: ImageShape, keep_shared: bool = False) -> 
     def probabilities(images: Any) -> Any:
         constants = keras.tree.map_structure(tf.constant, state)
         scores, _ = folded.stateless_call(*constants, images, training=False)
-        return tf.nn.softmax(scores) if needs_softmax else scores
+        return classifier.from_scores(scores)
 
     return probabilities

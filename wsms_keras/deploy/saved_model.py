@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsms_keras import classifier, files, runtime
-from wsms_keras.classifier import ImageShape, ModelLike
+from wsms_keras import files, runtime
 from wsms_keras.data import Data, Source
 from wsms_keras.deploy.freezing import frozen
 from wsms_keras.deploy.verification import Export, Reference, mismatch
 from wsms_keras.errors import InputError
-from wsms_keras.evaluation.metrics import shape_for
+from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.files import PathLike
+from wsms_keras.zoo import ModelLike
 
 
 def export_saved_model(
@@ -27,26 +27,33 @@ def export_saved_model(
     """Write the next version under `folder`, once TensorFlow's C++ runtime has shown it right.
 
     `serving_default` takes `image_bytes`, a batch of JPEG or PNG files, and `serving_pixels` takes
-    `images`, float32 in 0–255. Both return `probabilities` and `label`.
+    `images`, float32 in 0–255. Both return `probabilities` and `label`. A multi-label model adds
+    `labels`, which has each class's name where it passes its threshold, and is empty elsewhere.
 
     Args:
-        model: Any Keras classifier of raw pixels, a `.keras` file or a run's folder.
+        model: Any Keras classifier, a `.keras` file, a run's folder or a trained model's name.
         folder: TF Serving's base path. Its name becomes the model's.
         data: Labelled images for the check. Without them it uses synthetic ones.
+        verbose: Whether to print the result.
+
+    Returns:
+        An `Export`, with the version's path, its speed and how well it agrees with Keras.
+
+    Example:
+        >>> wk.export_saved_model("wsms_preresnet29", "serving/cifar", verbose=False).path.name
+        '1'
     """
-    model, folder = classifier.load_model(model), Path(folder).expanduser()
+    classifier, folder = Classifier.of(model, data), Path(folder).expanduser()
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the SavedModel's versions.")
-    shape, names = shape_for(model, data), classifier.class_names_of(model)
-    reference = Reference(model, shape, data)
-    network = frozen(model, shape)
+    reference, network = Reference(classifier, data), frozen(classifier)
 
     # TF Serving passes over a folder whose name is not a number.
     with files.scratch_in(folder if folder.exists() else folder.parent) as written:
-        with runtime.native_log_hidden():
-            _write(network, shape, names, written)
+        with runtime.routine_log_hidden():
+            _write(network, classifier, written)
             _write_warmup(written, _served_name(folder), reference.batches[0][:1])
-            export = _check(written, reference, names)
+            export = _check(written, reference, classifier.names)
         export = replace(export, path=_publish(written, folder))
     if not (folder / "models.config").exists():  # It may pin a version by now.
         _write_config(folder)
@@ -55,20 +62,25 @@ def export_saved_model(
     return export
 
 
-def _write(network: Any, shape: ImageShape, names: list[str], path: Path) -> None:
+def _write(network: Any, classifier: Classifier, path: Path) -> None:
     import tensorflow as tf
 
     from wsms_keras.deploy.decoding import decode
 
+    view, shape, names = classifier.view, classifier.view.shape, classifier.names
+
     def from_pixels(images: Any) -> dict[str, Any]:
         probabilities = network(images)
         label = tf.gather(names, tf.argmax(probabilities, axis=1))
-        return {"probabilities": probabilities, "label": label}
+        outputs = {"probabilities": probabilities, "label": label}
+        if classifier.card.multi_label:
+            outputs["labels"] = tf.where(probabilities >= classifier.thresholds, names, "")
+        return outputs
 
     def from_files(image_bytes: Any) -> dict[str, Any]:
         spec = tf.TensorSpec(shape)
         return from_pixels(
-            tf.map_fn(lambda x: decode(x, shape), image_bytes, fn_output_signature=spec)
+            tf.map_fn(lambda x: decode(x, view), image_bytes, fn_output_signature=spec)
         )
 
     def signature(function: Any, spec: Any) -> Any:
@@ -113,6 +125,10 @@ def _check(written: Path, reference: Reference, names: list[str]) -> Export:
             best = answer["probabilities"].argmax(axis=1)
             if list(answer["label"]) != [names[i].encode() for i in best]:
                 raise mismatch("it gives other class names")
+            if reference.classifier.card.multi_label:
+                passed = reference.answers(answer["probabilities"])
+                if ((answer["labels"] != b"") != passed).any():
+                    raise mismatch("it has other thresholds")
 
         def run(images: np.ndarray) -> np.ndarray:
             return servable.run("serving_pixels", images=images)["probabilities"]

@@ -10,14 +10,16 @@ from warnings import catch_warnings
 
 import numpy as np
 
-from wsms_keras import classifier, files, runtime
-from wsms_keras.classifier import ImageShape, ModelLike
-from wsms_keras.data import Data, Source, open_data
+from wsms_keras import files, runtime
+from wsms_keras.card import View
+from wsms_keras.data import Data, Source
+from wsms_keras.data.sources import read_source
 from wsms_keras.deploy.freezing import frozen
 from wsms_keras.deploy.verification import Export, Reference, mismatch, sample
 from wsms_keras.errors import InputError, JobError, check_choice
-from wsms_keras.evaluation.metrics import shape_for
+from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.files import PathLike
+from wsms_keras.zoo import ModelLike
 
 CALIBRATION_IMAGES = 200
 
@@ -36,10 +38,19 @@ def export_tflite(
     The file takes raw 0–255 pixels, as uint8 if it is int8 and otherwise as float32.
 
     Args:
-        model: Any Keras classifier of raw pixels, a `.keras` file or a run's folder.
+        model: Any Keras classifier, a `.keras` file, a run's folder or a trained model's name.
+        path: The file to write.
         quantize: None, "float16" or "int8".
         data: Labelled images for the check. int8 needs them, to calibrate on as well.
         keep_shared: Store each shared kernel once, for a smaller but slower file.
+        verbose: Whether to print the result.
+
+    Returns:
+        An `Export`, with the file's size, its speed and how well it agrees with Keras.
+
+    Example:
+        >>> wk.export_tflite("wsms_preresnet29", "cifar.tflite", verbose=False).agreement
+        1.0
     """
     check_choice("quantize", quantize, (None, "float16", "int8"))
     if quantize == "int8" and data is None:
@@ -47,29 +58,32 @@ def export_tflite(
     path = Path(path).expanduser()
     if path.is_dir() or path.suffix == ".keras":
         raise InputError(f"{path} is a folder or a Keras model. Name a file such as model.tflite.")
-    model = classifier.load_model(model)
-    shape = shape_for(model, data)
-    reference = Reference(model, shape, data)
-    calibration = _calibration(data, shape) if data is not None and quantize == "int8" else None
+    classifier = Classifier.of(model, data)
+    reference, shape = Reference(classifier, data), classifier.view.shape
+    calibration = _calibration(data, classifier) if quantize == "int8" else None
 
-    network = frozen(model, shape, keep_shared)
-    with files.replacing(path) as written, runtime.native_log_hidden():
+    network = frozen(classifier, keep_shared)
+    with files.replacing(path) as written, runtime.routine_log_hidden():
         written.write_bytes(_convert(network, quantize, calibration))
         try:
             export = reference.check(runner(written), quantize or "float32", written, path)
         except (ValueError, RuntimeError) as error:
             raise error if isinstance(error, JobError) else mismatch(str(error)) from None
-    description = {
-        "labels": classifier.class_names_of(model),
+    description: dict[str, Any] = {
+        "labels": classifier.names,
         "input": {
             "shape": [1, *shape],
             "dtype": "uint8" if quantize == "int8" else "float32",
             "range": [0, 255],
             "channels": {1: "grey", 3: "RGB"}.get(shape[2], "as in training"),
-            "resize": "the whole upright picture, stretched, bilinear with antialiasing",
+            "resize": _resizing(classifier.view),
         },
         "output": "float32 probabilities, in the order of the labels",
     }
+    if (classifier.view.white or 0) > 255:
+        description["input"]["white"] = classifier.view.white  # in a picture of more than 8 bits
+    if classifier.card.multi_label:
+        description["thresholds"] = classifier.thresholds.tolist()
     files.write_json(path.with_name(f"{path.name}.json"), description)
     if verbose:
         print(export)
@@ -92,11 +106,18 @@ def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     return lambda images: np.stack([one(image) for image in images])
 
 
-def _calibration(data: Data | Source, shape: ImageShape) -> np.ndarray:
-    split = sample(next(iter(open_data(data).splits.values())), shape)
-    images = np.concatenate(
-        list(split.subset(np.arange(len(split))[:CALIBRATION_IMAGES]).batches(shape))
-    )
+def _resizing(view: View) -> str:
+    if view.crop is None:
+        return "the whole upright picture, stretched, bilinear with antialiasing"
+    return f"the middle {view.crop:.1%} of the upright picture's shorter side, bicubic"
+
+
+def _calibration(data: Data | Source, classifier: Classifier) -> np.ndarray:
+    several, view = classifier.card.multi_label, classifier.view
+    splits = data.splits if isinstance(data, Data) else read_source(data, several)
+    split = sample(splits.get("train") or next(iter(splits.values())), view.shape)
+    split = split.subset(np.arange(len(split))[:CALIBRATION_IMAGES])
+    images = np.concatenate(list(split.batches(view)))
     # With both extremes present the input's scale is exactly 1, so uint8 means raw pixels.
     images[0, 0, 0], images[0, -1, -1] = 0, 255
     return images.astype("float32")

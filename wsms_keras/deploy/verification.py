@@ -6,15 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import keras
 import numpy as np
 
-from wsms_keras import classifier
-from wsms_keras.classifier import ImageShape
+from wsms_keras.card import ImageShape
 from wsms_keras.data import Data, Source, Split, decoding
 from wsms_keras.data.images import ArrayImages
 from wsms_keras.errors import JobError
-from wsms_keras.evaluation.held_out import for_scoring, held_out
+from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.held_out import held_out
 
 MOST_PIXELS = 25_000_000  # 500 photographs at 224×224
 MOST_IMAGES = 1000
@@ -31,15 +30,16 @@ class Export:
     images: int  # that it was checked on
     agreement: float  # the share of them that get the Keras model's label
     difference: float  # the largest in any probability
-    accuracy: float | None  # on those images, if they are the user's
+    accuracy: float | None  # on those images, if they are the user's and are held out
     keras_accuracy: float | None
     latency: float  # in seconds, for one image
+    synthetic: bool = False  # whether the images were made up for the check
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __str__(self) -> str:
-        kind = "synthetic images" if self.accuracy is None else "images"
+        kind = "synthetic images" if self.synthetic else "images"
         lines = [
             f"{self.path}: {self.size / 1e6:.2f} MB, {self.latency * 1e3:.2f} ms an image",
             f"agrees with Keras on {self.agreement:.1%} of {self.images:,} {kind}, "
@@ -53,15 +53,22 @@ class Export:
 class Reference:
     """Images, with what the Keras model makes of them."""
 
-    def __init__(self, model: keras.Model, shape: ImageShape, data: Data | Source | None) -> None:
-        self.labels = None
+    def __init__(self, classifier: Classifier, data: Data | Source | None) -> None:
+        self.classifier, self.labels, self.is_fair = classifier, None, False
         if data is None:
-            split = _synthetic(shape)
+            split = _synthetic(classifier.view.shape)
         else:
-            split = sample(for_scoring(held_out([model], data)[0], model), shape)
-            self.labels = split.labels
-        self.batches = list(split.batches(shape))
-        self.expected = classifier.probabilities_of(model, self.batches)
+            held = held_out([classifier.card], data)
+            split = sample(classifier.in_order(held.split), classifier.view.shape)
+            self.labels, self.is_fair = split.labels, held.is_fair
+        self.batches = list(split.batches(classifier.view))
+        self.expected = np.concatenate(list(classifier.probabilities(self.batches)))
+
+    def answers(self, probabilities: np.ndarray) -> np.ndarray:
+        """(images, 1) with each one's class, or for several labels (images, classes) of flags."""
+        if self.classifier.card.multi_label:
+            return probabilities >= self.classifier.thresholds
+        return probabilities.argmax(axis=1)[:, None]
 
     def check(
         self, run: Callable[[np.ndarray], np.ndarray], kind: str, written: Path, path: Path
@@ -69,9 +76,13 @@ class Reference:
         """Raise unless `run`, which stands for the export at `written`, answers as Keras does."""
         actual = np.concatenate([run(batch) for batch in self.batches])
         self.compare(actual, kind)
-        right = was_right = None
+        answers, expected = self.answers(actual), self.answers(self.expected)
+        accuracy = keras_accuracy = None
         if self.labels is not None:
-            right, was_right = (p.argmax(axis=1) == self.labels for p in (actual, self.expected))
+            truth = self.labels.reshape(len(answers), -1)
+            right, was_right = ((each == truth).all(axis=1) for each in (answers, expected))
+            if self.is_fair:
+                accuracy, keras_accuracy = float(right.mean()), float(was_right.mean())
             # One point may go, besides what chance could do to a sample of this size.
             allowed = 0.01 * len(right) + 2 * math.sqrt((right != was_right).sum())
             if was_right.sum() - right.sum() > allowed:
@@ -83,11 +94,12 @@ class Reference:
             path=path,
             size=sum(part.stat().st_size for part in parts if part.is_file()),
             images=len(actual),
-            agreement=float((actual.argmax(axis=1) == self.expected.argmax(axis=1)).mean()),
+            agreement=float((answers == expected).all(axis=1).mean()),
             difference=float(np.abs(actual - self.expected).max()),
-            accuracy=None if right is None else float(right.mean()),
-            keras_accuracy=None if was_right is None else float(was_right.mean()),
+            accuracy=accuracy,
+            keras_accuracy=keras_accuracy,
             latency=_latency(lambda: run(self.batches[0][:1])),
+            synthetic=self.labels is None,
         )
 
     def compare(self, actual: np.ndarray, kind: str) -> None:
@@ -95,7 +107,10 @@ class Reference:
         expected = self.expected[: len(actual)]
         if actual.shape != expected.shape:
             raise mismatch(f"it answers in the shape {actual.shape}, not {expected.shape}", kind)
-        moved, (worst, mean) = np.abs(actual - expected).sum(axis=1) / 2, TOLERANCES[kind]
+        differences, (worst, mean) = np.abs(actual - expected), TOLERANCES[kind]
+        card = self.classifier.card
+        apart = card.multi_label or card.output == "sigmoid"  # Each output is its own question.
+        moved = differences.max(axis=1) if apart else differences.sum(axis=1) / 2
         if not (moved.mean() <= mean and np.minimum(moved, 1).max() <= worst):  # NaN fails too.
             raise mismatch(f"its probabilities are off by {moved.mean():.2g} on average", kind)
 

@@ -1,7 +1,7 @@
 """Answers, and how good they are."""
 
-from wsms_keras.evaluation.metrics import Evaluation, evaluate
+from wsms_keras.evaluation.metrics import Evaluation
 from wsms_keras.evaluation.prediction import Prediction, predict
-from wsms_keras.evaluation.scales import ScaleReport, scale_report
+from wsms_keras.evaluation.scoring import evaluate
 
-__all__ = ["Evaluation", "Prediction", "ScaleReport", "evaluate", "predict", "scale_report"]
+__all__ = ["Evaluation", "Prediction", "evaluate", "predict"]

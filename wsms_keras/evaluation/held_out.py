@@ -1,73 +1,87 @@
 """Choose the images that a model can fairly be scored on."""
 
-import base64
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
-import keras
 import numpy as np
 
-from wsms_keras.classifier import class_names_of, input_shape_of, stored_class_names
-from wsms_keras.data import Data, Source, Split, open_data
+from wsms_keras.card import Card
+from wsms_keras.data import Data, Source, Split, copies, record
+from wsms_keras.data.dividing import divide, grouped
+from wsms_keras.data.loading import SPLITS, check_readable
+from wsms_keras.data.sources import read_source
 from wsms_keras.errors import InputError, check_choice
-from wsms_keras.layers import Preprocess
-from wsms_keras.pretrained import CIFAR10_CLASSES
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Images to score, in their groups. If `is_fair` is False, the model has seen them all."""
+
+    split: Split
+    words: str  # which images they are
+    left_out: int = 0
+    is_fair: bool = True
+
+    @classmethod
+    def without(cls, seen: np.ndarray, split: Split, words: str) -> "HeldOut":
+        split, count = grouped(split), int(seen.sum())
+        if seen.all():
+            return cls(split, words, count, is_fair=False)
+        if count:
+            words = f"held out: {words} but {count:,} used in training, or copies of those"
+        return cls(split.subset(~seen), words, count)
+
+    def fair(self) -> "HeldOut":
+        if not self.is_fair:
+            raise InputError(no_figure(self.words, self.left_out))
+        return self
+
+
+def no_figure(words: str, count: int) -> str:
+    return (
+        f"There is no accuracy to give: every one of {words} ({count:,}) was used in training, "
+        "or is a copy of such a picture or from its burst. Score the model on new pictures."
+    )
 
 
 def held_out(
-    models: Sequence[keras.Model], source: Data | Source, split: str | None = None
-) -> tuple[Split, str]:
-    """Images that none of `models` was trained on, and words that say which they are."""
-    data = open_data(source)
-    records = [first.trained_on if (first := Preprocess.of(m)) else None for m in models]
-    # A model with no record, given with a `Data`, was most likely `fit` on its training split.
-    if data.undivided is None or (None in records and isinstance(source, Data)):
-        split = split or list(data.splits)[-1]
+    cards: Sequence[Card], source: Data | Source, split: str | None = None, whole: bool = False
+) -> HeldOut:
+    """Images that none of these models was trained on, unless `whole` keeps them all."""
+    if isinstance(source, Data):
+        splits, undivided = source.splits, source.undivided
+    else:
+        splits = read_source(source, any(card.multi_label for card in cards))
+        undivided = splits["train"] if splits.keys() == {"train"} else None
+        if split in ("train", "validation") and "train" in splits and "validation" not in splits:
+            check_readable([splits["train"]])
+            splits["train"], splits["validation"] = divide(splits["train"], None, seed=0)
+    # A model that `train` did not leave as it is was most likely `fit` on the training split.
+    unrecorded = any(card.fitted is None and not card.numbered for card in cards)
+    if undivided is None or (unrecorded and isinstance(source, Data)):
+        split = split or next(name for name in reversed(SPLITS) if splits.get(name))
     if split:
-        check_choice("split", split, data.splits)
-    chosen = data.splits[split] if split else data.undivided
+        check_choice("split", split, [name for name in SPLITS if splits.get(name)])
+    chosen = splits[split] if split else undivided
     assert chosen is not None
-    words = f"the {split} split" if split else "all the images"
-    if split == "train" or data.undivided is None:
-        return chosen, words
+    check_readable([chosen])
 
+    chosen, words = grouped(chosen), f"the {split} split" if split else "all the images"
     seen = np.zeros(len(chosen), bool)
-    for model, record in zip(models, records, strict=True):
-        if record:
-            seen |= np.isin(chosen.digests(input_shape_of(model)), digests_in(record))
-    if seen.all():
-        return chosen, f"{words}, though every one was used in training"
-    if seen.any():
-        return chosen.subset(~seen), f"held out: {words} but the {seen.sum():,} used in training"
-    return chosen, words
+    if split == "train" or whole:
+        return HeldOut(chosen, words)
+    for card in cards:
+        seen |= record.seen_in(card.pictures, chosen)
+    if not split:
+        seen = with_their_groups(seen, chosen)
+    elif unrecorded and "train" in splits:
+        train = splits["train"].subset(splits["train"].column("readable"))
+        seen[copies.matches(chosen, copies.fingerprints(train))[:, 0]] = True
+    if not split and unrecorded and all(card.trained for card in cards):
+        words += ", though some may be from a training that the model has no record of"
+    return HeldOut.without(seen, chosen, words)
 
 
-def for_scoring(split: Split, model: keras.Model) -> Split:
-    """`in_model_order`, but CIFAR-10 may come as bare numbers, which everyone assigns alike."""
-    numbers = [str(i) for i in range(len(CIFAR10_CLASSES))]
-    if list(split.class_names) == numbers and class_names_of(model) == CIFAR10_CLASSES:
-        return replace(split, class_names=CIFAR10_CLASSES)
-    return in_model_order(split, model)
-
-
-def in_model_order(split: Split, model: keras.Model) -> Split:
-    """With labels that are positions among the model's outputs."""
-    names = class_names_of(model)
-    if stored_class_names(model) is None and len(split.class_names) == len(names):
-        return split  # With no names to match, the order of `Data.class_names` is all there is.
-    if stored_class_names(model) is None and not set(split.class_names) <= set(names):
-        raise InputError(
-            f"The model has {len(names)} unnamed classes and the data has "
-            f"{len(split.class_names)}, so they cannot be matched. Build the model with "
-            "classes=data.class_names."
-        )
-    return split.relabelled(names)
-
-
-def record_of(digests: np.ndarray) -> str:
-    """The form in which a model remembers its training images."""
-    return base64.b64encode(np.unique(digests).tobytes()).decode()
-
-
-def digests_in(record: str | None) -> np.ndarray:
-    return np.frombuffer(base64.b64decode(record or ""), "<u8")
+def with_their_groups(seen: np.ndarray, split: Split) -> np.ndarray:
+    assert split.groups is not None
+    return np.isin(split.groups, split.groups[seen])

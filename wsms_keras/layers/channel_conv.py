@@ -126,7 +126,7 @@ def _traced(shape: tuple[int | None, ...], kernel_shape: tuple[int, ...], dtype:
                         columns, (size, width, channels, 1), dy, (1, 1, 1, 1), "VALID"
                     )
                 )
-            return _depthwise(dy, kernel[::-1, ::-1]), tf.concat(strips, axis=1)
+            return _depthwise(dy, tf.reverse(kernel, (0, 1))), tf.concat(strips, axis=1)
 
         return _depthwise(x, kernel), gradient
 

@@ -9,6 +9,7 @@ from wsms_keras import runtime
 # oneDNN vectorises batch normalisation only where a pixel's channels fill whole registers.
 # Otherwise it is five times slower, which costs far more than padding does.
 CHANNEL_MULTIPLE = {"float32": 8, "bfloat16": 16}
+CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "BiasAdd", "AvgPool")
 
 
 @keras.saving.register_keras_serializable("wsms_keras")
@@ -60,6 +61,13 @@ class BatchNormalization(keras.layers.BatchNormalization):
     def _with_moving_statistics(self, inputs: Any) -> Any:
         import tensorflow as tf
 
+        # After a convolution, TensorFlow merges its own operation into that. The form below must
+        # not be used there: before a residual sum it is fused into a kernel that does not exist.
+        if not tf.executing_eagerly() and inputs.op.type in CONVOLUTIONS:
+            weights = self.gamma, self.beta, self.moving_mean, self.moving_variance
+            return tf.compat.v1.nn.fused_batch_norm(
+                inputs, *map(tf.convert_to_tensor, weights), self.epsilon, is_training=False
+            )[0]
         # As a 1×1 depthwise convolution with a bias, this and the ReLU after it become one pass.
         scale = self.gamma * tf.math.rsqrt(self.moving_variance + self.epsilon)
         kernel = tf.cast(tf.reshape(scale, (1, 1, -1, 1)), inputs.dtype)

@@ -19,8 +19,8 @@ class Preprocess(keras.layers.Layer):
         class_names: One for each of the model's outputs.
         image_size: The (height, width) that pictures are resized to, where the model's input
             leaves it open.
-        trained_on: Digests of the training images, which `evaluate` then leaves out. It is None
-            where they are not known, and empty where the data had held-out splits of its own.
+        card: The rest of the model's card, as JSON. `wsms_keras.card_of` reads all of it.
+        trained_on: What a model of format 1 has in place of `card`.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Preprocess(keras.layers.Layer):
         reverse_channels: bool = False,
         class_names: Sequence[str] | None = None,
         image_size: Sequence[int] | None = None,
+        card: str | None = None,
         trained_on: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -38,6 +39,7 @@ class Preprocess(keras.layers.Layer):
         self.reverse_channels = reverse_channels
         self.class_names = class_names
         self.image_size = image_size
+        self.card = card
         self.trained_on = trained_on
 
     @classmethod
@@ -76,5 +78,6 @@ class Preprocess(keras.layers.Layer):
             "reverse_channels": self.reverse_channels,
             "class_names": self.class_names and list(self.class_names),
             "image_size": self.image_size and list(self.image_size),
+            "card": self.card,
             "trained_on": self.trained_on,
         }

@@ -8,7 +8,7 @@ from keras.layers import Activation, Dropout, GlobalMaxPooling2D, MaxPooling2D
 
 from wsms_keras.errors import InputError, check_choice, check_count, check_number
 from wsms_keras.layers import ChannelConv
-from wsms_keras.models import parts
+from wsms_keras.models import family, parts
 from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
 
 FIRST_SIZES = (5, 5, 3)
@@ -49,7 +49,7 @@ def cic(
     check_number("dropout", dropout, most=0.99)
     last_widths = [*(scaled(n, width) for n in LAST_WIDTHS), parts.count_of(classes)]
 
-    images, x = parts.image_input(input_shape, classes)
+    images, x = parts.image_input(input_shape)
     for i, block in enumerate((1, 2, 3)):
         if block > 1:
             x = MaxPooling2D(3, strides=2, padding="same", name=f"block{block}_pool")(x)
@@ -72,7 +72,8 @@ def cic(
                 x = parts.end_block(x, block)
     x = GlobalMaxPooling2D(name="head_pool")(x)
     x = Activation("softmax", dtype="float32", name="probabilities")(x)
-    return keras.Model(images, x, name=name or ("cic1d" if kernel_size == 1 else "cic3d"))
+    name = name or ("cic1d" if kernel_size == 1 else "cic3d")
+    return parts.model(images, x, classes, name, family="cic" if sparse_blocks else "nin")
 
 
 def nin(
@@ -114,3 +115,39 @@ def check_options(channels: Sequence[int], pattern: str, sparse_blocks: Collecti
         raise InputError(f"sparse_blocks={sparse_blocks!r} must be a list, such as [2] or [1, 2].")
     for block in sparse_blocks:
         check_choice("sparse_blocks", block, (1, 2, 3))
+
+
+def space(defaults: family.Options) -> family.Choices:
+    """In the order that a greedy search takes them, which begins as the paper's does."""
+    counts = family.around(defaults, "channels", 160, 192, 224, 256)
+    return (
+        family.around(defaults, "kernel_length", 6, 12, 18)
+        | counts
+        | dict.fromkeys(("channels1", "channels2", "channels3"), counts["channels"])
+        | family.around(defaults, "sparse_blocks", [2], [1, 2])
+        | family.around(defaults, "kernel_size", 1, 3, 5)
+        | family.around(defaults, "pattern", "011", "100", "110", "111")
+    )
+
+
+FAMILIES = [
+    family.Family(
+        name="nin",
+        build=nin,
+        sizes={"nin": {}},
+        paper_recipe="cic",
+        space=space,
+        searches_first=True,
+        use="the CiC paper's baseline",
+    ),
+    family.Family(
+        name="cic",
+        build=cic,
+        sizes={"cic1d": {"kernel_size": 1}, "cic3d": {"kernel_size": 5}},
+        cifar10=("cic3d",),
+        paper_recipe="cic",
+        space=space,
+        searches_first=True,
+        use="the CiC paper's",
+    ),
+]

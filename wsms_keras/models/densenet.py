@@ -5,7 +5,7 @@ from keras import KerasTensor
 from keras.layers import AveragePooling2D, Concatenate
 
 from wsms_keras.errors import check_count
-from wsms_keras.models import parts
+from wsms_keras.models import family, parts
 from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
 
 
@@ -21,7 +21,7 @@ def densenet(
     layers = parts.units_for(depth, per_unit=3, fixed=4, family="DenseNet")
     check_count("growth", growth)
 
-    images, x = parts.image_input(input_shape, classes)
+    images, x = parts.image_input(input_shape)
     x = conv(x, 16, size=3, name="stem")
     for block in 1, 2, 3:
         if block > 1:
@@ -29,7 +29,7 @@ def densenet(
         x = dense_block(x, layers, growth, name=f"block{block}")
         x = parts.end_block(x, block)
     x = parts.classify(norm_relu(x, name="head"), classes)
-    return keras.Model(images, x, name=name or f"densenet{depth}_k{growth}")
+    return parts.model(images, x, classes, name or f"densenet{depth}_k{growth}", family="densenet")
 
 
 def dense_block(x: KerasTensor, layers: int, growth: int, name: str) -> KerasTensor:
@@ -43,3 +43,22 @@ def dense_block(x: KerasTensor, layers: int, growth: int, name: str) -> KerasTen
 def transition(x: KerasTensor, name: str) -> KerasTensor:
     x = conv(norm_relu(x, name), x.shape[-1], size=1, name=name)
     return AveragePooling2D(2, padding="same", name=f"{name}_pool")(x)
+
+
+def space(defaults: family.Options) -> family.Choices:
+    return family.narrower_and_wider(defaults, "growth") | family.shallower_and_deeper(defaults, 3)
+
+
+FAMILIES = [
+    family.Family(
+        name="densenet",
+        build=densenet,
+        sizes={
+            f"densenet{depth}_k{growth}": {"depth": depth, "growth": growth}
+            for depth, growth in ((40, 12), (100, 24), (100, 26))
+        },
+        paper_recipe="densenet",
+        space=space,
+        use="the WSMS-Net paper's",
+    )
+]

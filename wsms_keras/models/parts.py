@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import KerasTensor
 
+from wsms_keras.card import Card, attach
 from wsms_keras.errors import InputError, check_count
 from wsms_keras.layers import BatchNormalization, Preprocess
 
@@ -26,24 +27,36 @@ NORM_EPSILON = 1e-5
 MAX_DEPTH = 4000
 
 BLOCK_END = re.compile(r"block\d+_end")
+FEATURES = "features"
 
 
-def image_input(shape: Shape, classes: Classes) -> tuple[KerasTensor, KerasTensor]:
+def image_input(shape: Shape) -> tuple[KerasTensor, KerasTensor]:
     """Return a model's raw input, and that input normalised."""
     check_input_shape(shape)
     images = keras.Input(tuple(shape), name="images")
     # For any other number of channels, the average over the colours.
     mean, std = (IMAGENET_MEAN, IMAGENET_STD) if shape[-1] == 3 else (114.5, 57.6)
-    preprocess = Preprocess(mean, std, class_names=names_of(classes), name="preprocess")
-    return images, preprocess(images)
+    return images, Preprocess(mean, std, name="preprocess")(images)
+
+
+def model(
+    images: KerasTensor, probabilities: KerasTensor, classes: Classes, name: str, family: str
+) -> keras.Model:
+    """The finished model, with its card."""
+    card = Card(family=family).but(classes=names_of(classes))
+    return attach(keras.Model(images, probabilities, name=name), card)
+
+
+def padded(x: KerasTensor, size: int, stride: int, name: str) -> tuple[KerasTensor, str]:
+    """A convolution's input and its `padding`. With a stride, "same" would pad one side only."""
+    if stride > 1 and size > 1:
+        return keras.layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x), "valid"
+    return x, "same"
 
 
 def conv(x: KerasTensor, filters: int, size: int, name: str, stride: int = 1) -> KerasTensor:
     """A convolution with no bias, whose output is its input's size over `stride`, rounded up."""
-    padding = "same"
-    if stride > 1 and size > 1:  # "same" would pad one side only, where Torch pads both.
-        x = keras.layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
-        padding = "valid"
+    x, padding = padded(x, size, stride, name)
     return keras.layers.Conv2D(
         filters,
         size,
@@ -67,6 +80,10 @@ def norm(x: KerasTensor, name: str) -> KerasTensor:
     return BatchNormalization(momentum=NORM_MOMENTUM, epsilon=NORM_EPSILON, name=f"{name}_bn")(x)
 
 
+def layer_norm(x: KerasTensor, name: str) -> KerasTensor:
+    return keras.layers.LayerNormalization(epsilon=1e-6, name=name)(x)
+
+
 def relu(x: KerasTensor, name: str) -> KerasTensor:
     return keras.layers.ReLU(name=f"{name}_relu")(x)
 
@@ -80,8 +97,17 @@ def end_block(x: KerasTensor, block: int) -> KerasTensor:
     return keras.layers.Identity(name=f"block{block}_end")(x)
 
 
+def end_features(x: KerasTensor) -> KerasTensor:
+    """Name what the classifier reads, so that a transform keeps the layers that lead to it."""
+    return keras.layers.Identity(name=FEATURES)(x)
+
+
+def pool(x: KerasTensor) -> KerasTensor:
+    return keras.layers.GlobalAveragePooling2D(name="head_pool")(x)
+
+
 def classify(x: KerasTensor, classes: Classes) -> KerasTensor:
-    x = keras.layers.GlobalAveragePooling2D(name="head_pool")(x)
+    x = pool(x) if len(x.shape) == 4 else x
     return keras.layers.Dense(
         count_of(classes), activation="softmax", dtype="float32", name="probabilities"
     )(x)

@@ -5,7 +5,7 @@ from keras import KerasTensor
 from keras.layers import Add, AveragePooling2D
 
 from wsms_keras.errors import check_choice, check_count
-from wsms_keras.models import parts
+from wsms_keras.models import family, parts
 from wsms_keras.models.parts import Classes, Shape, conv, norm_relu
 
 
@@ -26,7 +26,7 @@ def preresnet(
     check_count("width", width)
     check_choice("downsample", downsample, ("stride", "pool"))
 
-    images, x = parts.image_input(input_shape, classes)
+    images, x = parts.image_input(input_shape)
     x = conv(x, width, size=3, name="stem")
     for block in 1, 2, 3:
         for i in range(units):
@@ -34,7 +34,7 @@ def preresnet(
             x = bottleneck(x, width * 2 ** (block - 1), halve, name=f"block{block}_{i}")
         x = parts.end_block(x, block)
     x = parts.classify(norm_relu(x, name="head"), classes)
-    return keras.Model(images, x, name=name or f"preresnet{depth}")
+    return parts.model(images, x, classes, name or f"preresnet{depth}", family="preresnet")
 
 
 def bottleneck(x: KerasTensor, width: int, halve: str | None, name: str) -> KerasTensor:
@@ -46,3 +46,20 @@ def bottleneck(x: KerasTensor, width: int, halve: str | None, name: str) -> Kera
     if missing := y.shape[-1] - x.shape[-1]:
         x = keras.ops.pad(x, [(0, 0), (0, 0), (0, 0), (0, missing)])
     return Add(name=f"{name}_add")([x, y])
+
+
+def space(defaults: family.Options) -> family.Choices:
+    return family.narrower_and_wider(defaults) | family.shallower_and_deeper(defaults, 9)
+
+
+FAMILIES = [
+    family.Family(
+        name="preresnet",
+        build=preresnet,
+        sizes={f"preresnet{depth}": {"depth": depth} for depth in (29, 164, 1001, 1019)},
+        cifar10=("wsms_preresnet29",),
+        paper_recipe="preresnet",
+        space=space,
+        use="for small pictures, with no download",
+    )
+]

@@ -1,11 +1,13 @@
 """ResNet (He et al., 2016) as in fb.resnet.torch: the stride on the 3×3, projection shortcuts."""
 
+import re
+
 import keras
 from keras import KerasTensor
 from keras.layers import Add, MaxPooling2D, ZeroPadding2D
 
 from wsms_keras.errors import check_choice, check_count
-from wsms_keras.models import parts
+from wsms_keras.models import family, parts
 from wsms_keras.models.parts import Classes, Shape, halving_conv, norm, norm_relu, relu
 
 BOTTLENECKS_FROM_DEPTH = 50
@@ -29,7 +31,7 @@ def resnet(
     check_count("width", width)
     check_choice("downsample", downsample, ("stride", "pool"))
 
-    images, x = parts.image_input(input_shape, classes)
+    images, x = parts.image_input(input_shape)
     x = norm_relu(parts.conv(x, width, size=7, stride=2, name="stem"), name="stem")
     x = MaxPooling2D(3, strides=2, name="stem_pool")(ZeroPadding2D(1, name="stem_pool_pad")(x))
     for block, units in enumerate(units_per_block(depth), start=1):
@@ -41,7 +43,8 @@ def resnet(
             halve = downsample if block > 1 and i == 0 else None
             x = residual_unit(x, convs, halve, name=f"block{block}_{i}")
         x = parts.end_block(x, block)
-    return keras.Model(images, parts.classify(x, classes), name=name or f"resnet{depth}")
+    x = parts.classify(x, classes)
+    return parts.model(images, x, classes, name or f"resnet{depth}", family="resnet")
 
 
 def residual_unit(
@@ -68,3 +71,37 @@ def units_per_block(depth: int) -> tuple[int, ...]:
         return 3, 4, parts.units_for(depth, 3, 2, "bottleneck ResNet", least=16) - 10, 3
     each, extra = divmod(parts.units_for(depth, 2, 2, "ResNet", least=4), 4)
     return each, each, each + extra, each
+
+
+def key(layer: str, weight: str) -> str:
+    """A weight's name in timm's files."""
+    if unit := re.fullmatch(r"block(\d)_(\d+)_(a|b|c|shortcut)_(conv|bn)", layer):
+        block, number, part, kind = unit.groups()
+        if part == "shortcut":
+            layer = f"layer{block}.{number}.downsample.{int(kind == 'bn')}"
+        else:
+            layer = f"layer{block}.{number}.{kind}{'abc'.index(part) + 1}"
+    return family.torch_key({"stem_conv": "conv1", "stem_bn": "bn1"}.get(layer, layer), weight)
+
+
+# From Wightman et al., "ResNet strikes back".
+REVISIONS = {
+    "resnet18": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "resnet50": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+FAMILIES = [
+    family.Family(
+        name="resnet",
+        build=resnet,
+        sizes={f"resnet{depth}": {"depth": depth} for depth in (18, 50, 101, 152)},
+        sides=(96, 224),  # The stem shrinks the image four times.
+        weights={
+            name: family.HubWeights(f"timm/{name}.a1_in1k", revision, key, "fc", crop=0.95)
+            for name, revision in REVISIONS.items()
+        },
+        paper_recipe="resnet",
+        space=family.narrower_and_wider,
+        wsms_space=family.IMAGENET_WSMS_SPACE,
+        use="to fine-tune on what is unlike photographs",
+    )
+]

@@ -1,13 +1,14 @@
 """Training batches that depend on the seed, the epoch and the step alone, so a run can resume."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from wsms_keras.classifier import ImageShape
+from wsms_keras.card import ImageShape, View
 from wsms_keras.data import Split
 from wsms_keras.data.pipeline import tf_pipeline
 from wsms_keras.errors import InputError
@@ -15,7 +16,7 @@ from wsms_keras.training.recipes import Recipe
 
 
 class Batches(keras.utils.PyDataset):
-    """One worker's share of each shuffled, augmented batch, as (pixels, one-hot labels, weights).
+    """One worker's share of each shuffled, augmented batch, as (pixels, class flags, weights).
 
     Every batch is full: the last takes its missing images from the start of the epoch.
     """
@@ -23,19 +24,23 @@ class Batches(keras.utils.PyDataset):
     def __init__(
         self,
         split: Split,
-        shape: ImageShape,
+        view: View | ImageShape,
         recipe: Recipe,
         mean: np.ndarray,
         seed: int,
         worker: int = 0,
         workers: int = 1,
+        outputs: int | None = None,  # of the model, where one stands for the second of two classes
     ) -> None:
         super().__init__()
         assert recipe.batch_size
-        self.split, self.shape, self.recipe, self.mean, self.seed = split, shape, recipe, mean, seed
+        view = View.of(view)
+        self.split, self.recipe, self.mean, self.seed = split, recipe, mean, seed
         self.worker, self.workers, self.batch_size = worker, workers, recipe.batch_size
-        self.read = split.images.reader(recipe.augmentation.source_shape(shape))
-        self.weights = class_weights(split, recipe)
+        self.shape, self.outputs = view.shape, outputs or len(split.class_names)
+        source = recipe.augmentation.source_shape(view.shape)
+        self.read = split.images.reader(replace(view, shape=source))
+        self.weights = class_weights(split.counts, split.class_names, recipe)
         self.start(epoch=0)
 
     def start(self, epoch: int) -> None:
@@ -59,23 +64,30 @@ class Batches(keras.utils.PyDataset):
         chosen = self.order[step, self.worker]
         rng = np.random.default_rng([self.seed, self.epoch, step + 1, self.worker])
         pixels = self.read(self.split.rows[chosen])
-        labels = self.split.labels[chosen]
-        one_hot = (labels[:, None] == np.arange(len(self.weights))).astype("float32")
+        flags = self.split.flags(chosen)
         images = self.recipe.augmentation(pixels, self.shape[:2], self.mean, rng)
-        return images, one_hot, self.weights[labels]
+        return images, flags[:, -self.outputs :].astype("float32"), _weigh(flags, self.weights)
 
 
-def class_weights(split: Split, recipe: Recipe) -> np.ndarray:
-    """A weight for each class, scaled so that the average image weighs 1."""
-    counts = np.bincount(split.labels, minlength=len(split.class_names))
+def class_weights(counts: np.ndarray, names: Sequence[str], recipe: Recipe) -> np.ndarray:
+    """A weight for each class, scaled so that the average label weighs 1."""
     weights = np.ones(len(counts))
     if isinstance(given := recipe.class_weights, Mapping):
-        if not given.keys() <= set(split.class_names) or not all(w > 0 for w in given.values()):
+        if not given.keys() <= set(names) or not all(w > 0 for w in given.values()):
             raise InputError(
                 f"class_weights={dict(given)} must give positive numbers to names among "
-                f"{list(split.class_names)}."
+                f"{list(names)}."
             )
-        weights = np.array([given.get(name, 1.0) for name in split.class_names])
+        weights = np.array([given.get(name, 1.0) for name in names])
     elif given == "balanced":
         weights = 1 / np.maximum(counts, 1)
-    return (weights * len(split) / (weights @ counts)).astype("float32")
+    return (weights * counts.sum() / (weights @ counts)).astype("float32")
+
+
+def picture_weights(flags: np.ndarray, names: Sequence[str], recipe: Recipe) -> np.ndarray:
+    return _weigh(flags, class_weights(flags.sum(axis=0), names, recipe))
+
+
+def _weigh(flags: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A picture weighs as much as its heaviest class, or 1 if it has none."""
+    return np.where(flags.any(axis=1), (flags * weights).max(axis=1), 1).astype("float32")

@@ -34,9 +34,10 @@ class Progress(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         each = (time.monotonic() - self.began) / (epoch + 1 - self.first_epoch)
+        validation = logs.get("val_mean_average_precision", logs["val_accuracy"])
         tqdm.write(
             f"Epoch {epoch + 1}/{self.epochs}  loss {logs['loss']:.3f}  "
-            f"accuracy {logs['accuracy']:.1%}  validation {logs['val_accuracy']:.1%}  "
+            f"accuracy {logs['accuracy']:.1%}  validation {validation:.1%}  "
             f"{tqdm.format_interval(each * (self.epochs - epoch - 1))} left",
             file=sys.stderr,
         )

@@ -7,34 +7,37 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from wsms_keras import classifier
-from wsms_keras.classifier import ImageShape
-from wsms_keras.data import Split
+from wsms_keras.card import attach, layers_in
+from wsms_keras.data.augmentation import reseed
 from wsms_keras.errors import InputError, JobError
-from wsms_keras.evaluation.metrics import score
+from wsms_keras.evaluation import Evaluation
+from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.scoring import score
+from wsms_keras.graph.copying import clone
+from wsms_keras.graph.learning import has_learnt
+from wsms_keras.graph.tracing import uncompiled
 from wsms_keras.layers import Preprocess
-from wsms_keras.multistage.backbone import is_trained, norms_of
-from wsms_keras.multistage.cloning import clone
-from wsms_keras.multistage.graph import uncompiled
-from wsms_keras.training.batches import Batches
+from wsms_keras.training.batches import Batches, class_weights
 from wsms_keras.training.callbacks import Epochs, Progress
 from wsms_keras.training.distribution import Devices
-from wsms_keras.training.optimizers import optimizer_for
+from wsms_keras.training.optimizers import optimizer_for, schedule_of
 from wsms_keras.training.recipes import Recipe
 from wsms_keras.training.run_folder import Checkpoint, RunFolder
+from wsms_keras.training.sides import Sides
+
+MERITS = ("val_mean_average_precision", "val_weighted_accuracy", "val_accuracy")
 
 
 class Fitting:
-    """Trains `model`, which stays a plain float32 model that can be scored and saved.
+    """Trains a classifier's model, which stays a plain float32 one that can be scored and saved.
 
     The steps run on `trainee`, which is a copy where they are distributed or in mixed precision.
     """
 
     def __init__(
         self,
-        model: keras.Model,
-        splits: dict[str, Split],
-        shape: ImageShape,
+        classifier: Classifier,
+        sides: Sides,
         recipe: Recipe,
         seed: int,
         devices: Devices,
@@ -46,18 +49,21 @@ class Fitting:
                 f"batch_size={recipe.batch_size} does not divide among {devices.replicas} devices. "
                 f"Use {recipe.batch_size + -recipe.batch_size % devices.replicas}."
             )
-        self.model, self.validation, self.shape = model, splits["validation"], shape
+        self.classifier, self.sides = classifier, sides
+        # The best model so far is saved along the way, and must know its pictures by then.
+        self.model = attach(classifier.model, classifier.card.but(pictures=sides.pictures))
         self.recipe, self.epochs, self.devices, self.folder = recipe, recipe.epochs, devices, folder
-        first = Preprocess.of(model)
+        first = Preprocess.of(self.model)
         assert first
         self.batches = Batches(
-            splits["train"],
-            shape,
+            sides.train,
+            classifier.view,
             recipe,
             first.mean.numpy(),
             seed,
             devices.worker,
             devices.workers,
+            self.model.outputs[0].shape[-1],
         )
         self.trainee = self._compiled_trainee()
         self.state = [*self.trainee.trainable_variables, *self.trainee.non_trainable_variables]
@@ -67,17 +73,19 @@ class Fitting:
 
     def run(self, callbacks: Sequence[keras.callbacks.Callback], verbose: bool) -> Checkpoint:
         done = len(self.checkpoint.history)
-        ours: list[keras.callbacks.Callback] = [Epochs(self.batches.start, self._end_epoch)]
+        ours: list[keras.callbacks.Callback] = [Epochs(self.batches.start, self._validate)]
+        # After the user's callbacks, which may set the learning rate.
+        last = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: self._save())
         if verbose:
             ours.append(Progress(done, self.epochs, len(self.batches)))
             if done:
-                print(f"Going on after epoch {done}.", file=sys.stderr)
+                print(f"Resuming after epoch {done}.", file=sys.stderr)
         try:
             self.trainee.fit(
                 self.batches.for_fit(),
                 initial_epoch=done,
                 epochs=self.epochs,
-                callbacks=[*ours, *callbacks],
+                callbacks=[*ours, *callbacks, last],
                 shuffle=False,
                 verbose=0,
             )
@@ -98,16 +106,22 @@ class Fitting:
         if mixed or recipe.freeze_norms or self.devices.replicas > 1:
             with self.devices.scope():
                 copy = clone(self.model, mixed)
-        for norm in norms_of(copy) if recipe.freeze_norms else ():
-            norm.trainable &= not is_trained(norm)
+        for layer in layers_in(copy) if recipe.freeze_norms else ():
+            if isinstance(layer, keras.layers.BatchNormalization) and has_learnt(layer):
+                layer.trainable = False
         trainee = uncompiled(copy)  # made outside the scope: see `distribution`
-        loss = keras.losses.CategoricalCrossentropy(
-            from_logits=not classifier.gives_probabilities(self.model),
-            label_smoothing=recipe.label_smoothing,
-        )
+        card, is_binary = self.classifier.card, self.batches.outputs == 1
+        apart = is_binary or card.multi_label or card.output == "sigmoid"
+        kind = keras.losses.BinaryCrossentropy if apart else keras.losses.CategoricalCrossentropy
+        # Each output is smoothed toward a half, so among many rare labels that must be slight.
+        smoothing = recipe.label_smoothing / (self.batches.outputs if apart else 1)
+        loss = kind(from_logits=card.output == "logits", label_smoothing=smoothing)
         with self.devices.scope():
             optimizer = optimizer_for(recipe, steps=self.epochs * len(self.batches))
             accuracy = keras.metrics.CategoricalAccuracy("accuracy")
+            if is_binary or card.multi_label:
+                middle = 1e-9 if card.output == "logits" else 0.5
+                accuracy = keras.metrics.BinaryAccuracy("accuracy", threshold=middle)
             trainee.compile(optimizer, loss, metrics=[accuracy], auto_scale_loss=False)
             optimizer.build(trainee.trainable_variables)
         self.devices.distribute_steps(trainee)
@@ -118,33 +132,29 @@ class Fitting:
         if self.checkpoint.state:
             for variable, value in zip(self.state, self.checkpoint.state, strict=True):
                 variable.assign(value)
+            schedule_of(self.trainee.optimizer).fixed.assign(self.checkpoint.fixed_rate)
             return
         self.devices.copy_from_chief(self.trainee.weights)
-        rng = np.random.default_rng(seed)
-        for variable in self.state:
-            if variable.name == "seed_generator_state":
-                variable.assign(np.array([rng.integers(2**31), 0], variable.dtype))
+        reseed(self.state, np.random.default_rng(seed))
 
-    def _end_epoch(self, epoch: int, logs: dict[str, float]) -> None:
+    def _validate(self, epoch: int, logs: dict[str, float]) -> None:
         # Each replica has moving statistics of its own.
         self.devices.average([w for w in self.trainee.weights if w.name.startswith("moving_")])
         weights = self.trainee.get_weights()
         self.model.set_weights(weights)
-        scored = score(self.model, self.validation, self.shape, "the validation split")
-        logs.update(val_loss=scored.loss, val_accuracy=scored.accuracy)
-        if self.recipe.class_weights:  # or the best epoch could be one that ignores a rare class
-            labels, counts = np.unique(self.validation.labels, return_counts=True)
-            shares = counts * self.batches.weights[labels]
-            weighted = np.average(list(scored.per_class.values()), weights=shares)
-            logs.update(val_weighted_accuracy=weighted)
+        scored = score(self.classifier, self.sides.validation)
+        logs.update(validation_logs(scored, self.sides, self.recipe))
 
         checkpoint = self.checkpoint
         checkpoint.history.append({"epoch": epoch + 1} | {k: float(v) for k, v in logs.items()})
         if max(checkpoint.history, key=_merit) is checkpoint.history[-1]:
             checkpoint.best_weights, checkpoint.best_epoch = weights, epoch + 1
+
+    def _save(self) -> None:
         if self.folder and self.devices.worker == 0:
-            checkpoint.state = [variable.numpy() for variable in self.state]
-            self.folder.save(checkpoint, self.model)
+            self.checkpoint.state = [variable.numpy() for variable in self.state]
+            self.checkpoint.fixed_rate = float(schedule_of(self.trainee.optimizer).fixed.numpy())
+            self.folder.save(self.checkpoint, self.model)
 
     def _what_is_kept(self) -> str:
         if not (self.folder and self.folder.checkpoint.exists()):
@@ -152,6 +162,19 @@ class Fitting:
         return f" The last good checkpoint is still in {self.folder.path}."
 
 
+def validation_logs(scored: Evaluation, sides: Sides, recipe: Recipe) -> dict[str, float]:
+    assert scored.loss is not None and scored.accuracy is not None
+    logs = {"val_loss": scored.loss, "val_accuracy": scored.accuracy}
+    if scored.mean_average_precision is not None:
+        logs["val_mean_average_precision"] = scored.mean_average_precision
+    elif recipe.class_weights:  # Without it, the best epoch could be one that ignores a rare class.
+        counts = sides.validation.split.counts
+        weights = class_weights(sides.train.counts, sides.train.class_names, recipe)
+        shares = (counts * weights)[counts > 0]
+        logs["val_weighted_accuracy"] = np.average(list(scored.per_class.values()), weights=shares)
+    return logs
+
+
 def _merit(row: dict[str, float]) -> tuple[float, float]:
     """Of two epochs that validate alike, the later has learnt more."""
-    return row.get("val_weighted_accuracy", row["val_accuracy"]), row["epoch"]
+    return next(row[name] for name in MERITS if name in row), row["epoch"]

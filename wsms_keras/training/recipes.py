@@ -1,45 +1,73 @@
 """How to train, as plain data."""
 
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import keras
 import numpy as np
 
+from wsms_keras.card import Card
 from wsms_keras.data import Augmentation
 from wsms_keras.errors import InputError, check_choice, check_count, check_number
-from wsms_keras.multistage.backbone import is_trained
+from wsms_keras.graph.intake import read_card
+from wsms_keras.models.family import Family
+from wsms_keras.zoo.registry import FAMILIES
 
 GENTLE = Augmentation(shift=1 / 16, zoom=(0.9, 1.1))
 
 
 @dataclass(frozen=True)
 class Recipe:
-    epochs: int | None = None  # None gives small data more of them: see `for_images`.
-    batch_size: int | None = None  # over all devices; None likewise
-    optimizer: str = "muon"  # or "adamw", or "sgd", whose weight decay is true L2
+    """How to train. `RECIPES` has the named ones, and `but` makes a changed copy.
+
+    Attributes:
+        epochs: None gives small data more of them, from 10 to 40.
+        batch_size: Over all devices. None gives 16 to 64, by the data's size.
+        optimizer: "muon", "adamw", or "sgd", whose weight decay is true L2.
+        learning_rate: At its peak.
+        schedule: Points of (share of the run, share of the rate), joined by straight lines.
+        momentum: SGD's and Muon's, and AdamW's first beta.
+        weight_decay: Muon and AdamW spare biases and normalisations.
+        label_smoothing: The share of each label that is spread over all classes.
+        augmentation: An `Augmentation`.
+        standardize: Normalise an untrained model's input by the data's statistics.
+        freeze_norms: Freeze each BatchNormalization that is trained already.
+        relative_steps: With "muon", small weights take steps as much smaller.
+        class_weights: "balanced", or a weight for each class by its name.
+        precision: A Keras policy. None is "mixed_float16" on a GPU and "float32" on a CPU.
+        probe: First fit the last layer alone, on frozen features. The whole network is then
+            fine-tuned only if `epochs` is given or it is likely to pay, and is kept only if it
+            validates better.
+
+    Example:
+        >>> wk.Recipe(epochs=5).but(flip=True).augmentation.flip
+        True
+    """
+
+    epochs: int | None = None
+    batch_size: int | None = None
+    optimizer: str = "muon"
     learning_rate: float = 0.03
-    # Points of (share of the run, share of the rate), joined by straight lines.
     schedule: tuple[tuple[float, float], ...] = ((0, 0.1), (0.1, 1), (1, 0))
     momentum: float = 0.9
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
     augmentation: Augmentation = GENTLE
-    standardize: bool = True  # Normalise an untrained model's input by the data's statistics.
-    freeze_norms: bool = False  # Hold still each BatchNormalization that is trained already.
-    relative_steps: bool = False  # With "muon", small weights take steps as much smaller.
-    class_weights: str | Mapping[str, float] | None = None  # "balanced", or by class name
-    precision: str | None = None  # a Keras policy; None is mixed on a GPU and float32 on a CPU
+    standardize: bool = True
+    freeze_norms: bool = False
+    relative_steps: bool = False
+    class_weights: str | Mapping[str, float] | None = None
+    precision: str | None = None
+    probe: bool = False
 
     def __post_init__(self) -> None:
         for name in "epochs", "batch_size":
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         if not isinstance(self.augmentation, Augmentation):
-            raise InputError("augmentation must be an Augmentation. For none: shift=0 zoom=[1,1].")
+            object.__setattr__(self, "augmentation", replace(GENTLE, custom=self.augmentation))
         check_choice("optimizer", self.optimizer, ("muon", "adamw", "sgd"))
         check_choice("precision", self.precision, (None, *PRECISIONS))
         if not isinstance(self.class_weights, Mapping):
@@ -59,6 +87,8 @@ class Recipe:
         known = {*SETTINGS, "augmentation"}
         if unknown := sorted(changes.keys() - known):
             raise InputError(f"A recipe has no {unknown[0]!r}. It has {', '.join(sorted(known))}.")
+        if not isinstance(changes.get("augmentation", GENTLE), Augmentation):
+            changes["custom"] = changes.pop("augmentation")  # It runs after the recipe's own.
         if "zoom" in changes:  # A range that the user names is for every image.
             changes = {"zoom_share": 1.0} | changes
         recipe = replace(self, **{key: changes[key] for key in changes.keys() - inner})
@@ -67,9 +97,9 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """Its values and its augmentation's, by the names that `but` takes."""
-        values = asdict(self)
-        augmentation = values.pop("augmentation")
-        return values | augmentation
+        parts = self, self.augmentation
+        values = {f.name: getattr(part, f.name) for part in parts for f in fields(part)}
+        return {name: value for name, value in values.items() if name != "augmentation"}
 
     def for_images(self, count: int) -> "Recipe":
         """With what was left open settled for `count` training images."""
@@ -116,6 +146,7 @@ RECIPES = {
     "finetune": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True).but(
         zoom=(0.3, 1.4), zoom_share=0.6
     ),
+    "transfer": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True, probe=True),
     "cifar": Recipe().but(flip=True),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
@@ -131,17 +162,21 @@ RECIPES = {
 }
 
 
-def usual_recipe(model: keras.Model) -> str:
-    return "finetune" if is_trained(model) else "default"
-
-
-def recipe_for(model: keras.Model, recipe: str | Recipe | None) -> Recipe:
-    if isinstance(recipe, Recipe):
+def recipe_for(model: keras.Model | Card, recipe: str | Recipe | None) -> Recipe:
+    card = model if isinstance(model, Card) else read_card(model)
+    family = FAMILIES.get(card.family or "", Family("", keras.Model, {}))
+    if recipe == "paper" and (recipe := family.paper_recipe) is None:
+        raise InputError(f"Neither paper trains this model. Name one of {list(RECIPES)}.")
+    if recipe is None and card.trained:
+        usual = recipe_for(card, family.trained_recipe).but(**family.finetuning)
+        # The features of a transform's added layers have yet to be learnt.
+        return usual.but(probe=False) if card.transforms else usual
+    if isinstance(recipe := recipe or family.recipe, Recipe):
         return recipe
-    recipe = recipe or usual_recipe(model)
     check_choice("recipe", recipe, ("paper", *RECIPES))
-    if recipe == "paper":
-        if not (family := re.search("densenet|preresnet|resnet|cic|(?<![a-z])nin", model.name)):
-            raise InputError(f"Neither paper trains {model.name}. Name one of {list(RECIPES)}.")
-        recipe = family[0].replace("nin", "cic")
     return RECIPES[recipe]
+
+
+def for_fine_tuning(recipe: Recipe, images: int) -> Recipe:
+    """A pretrained network needs far fewer epochs than `for_images` gives."""
+    return recipe.but(epochs=recipe.epochs or min(max(round(250 / math.sqrt(images)), 3), 15))

@@ -15,6 +15,7 @@ import numpy as np
 
 from wsms_keras import files
 from wsms_keras.errors import JobError
+from wsms_keras.training import features
 
 History = list[dict[str, float]]  # a row an epoch
 
@@ -27,6 +28,7 @@ class Checkpoint:
     state: list[np.ndarray] = field(default_factory=list)  # the model's and the optimiser's
     best_weights: list[np.ndarray] = field(default_factory=list)
     best_epoch: int = 0  # counted from 1
+    fixed_rate: float = -1  # the learning rate that a callback has set, if not negative
 
 
 class RunFolder:
@@ -35,6 +37,7 @@ class RunFolder:
         self.model = path / "model.keras"
         self.best = path / "best.keras"
         self.checkpoint = path / "checkpoint.npz"
+        self.features = path / features.FILE
         self.result = path / "result.json"
 
     def result_json(self) -> dict[str, Any]:
@@ -54,13 +57,15 @@ class RunFolder:
         except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             raise JobError(f"{self.checkpoint} is damaged. Delete it to start again.") from error
         cut = index["state_arrays"]
-        return Checkpoint(index["history"], arrays[:cut], arrays[cut:], index["best_epoch"])
+        rest = index["best_epoch"], index.get("fixed_rate", -1)
+        return Checkpoint(index["history"], arrays[:cut], arrays[cut:], *rest)
 
     def save(self, checkpoint: Checkpoint, model: keras.Model) -> None:
         """Record an epoch, after which `model` has its present weights."""
         index = {
             "history": checkpoint.history,
             "best_epoch": checkpoint.best_epoch,
+            "fixed_rate": checkpoint.fixed_rate,
             "state_arrays": len(checkpoint.state),
         }
         with files.replacing(self.checkpoint) as partial:
@@ -69,19 +74,21 @@ class RunFolder:
             save_model(model, self.best)
         self.publish(checkpoint.history)
 
-    def finish(self, model: keras.Model, history: History, result: dict[str, Any]) -> None:
-        self.publish(history)
+    def finish(self, model: keras.Model, result: dict[str, Any]) -> None:
+        self.publish(result["history"])
         save_model(model, self.model)
         # This is what marks the run as finished.
         files.write_json(self.result, result | {"weights": _digest(model)})
         self.checkpoint.unlink(missing_ok=True)
         self.best.unlink(missing_ok=True)
+        if result["best_epoch"]:  # Fine-tuning has changed the backbone that gave them.
+            self.features.unlink(missing_ok=True)
 
     def publish(self, history: History) -> None:
         """Write the history anew in each form, so that none can miss or repeat an epoch."""
         table = self.path / "history.csv"
         with files.replacing(table) as partial, partial.open("w", newline="") as file:
-            writer = csv.DictWriter(file, history[0].keys())
+            writer = csv.DictWriter(file, list({name: None for row in history for name in row}))
             writer.writeheader()
             writer.writerows(history)
         # A machine that is set up for JAX alone may lack these two.
@@ -108,7 +115,7 @@ def _draw_curves(history: History, path: Path) -> None:
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     epochs = [row["epoch"] for row in history]
     for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
-        axes.plot(epochs, [row[name] for row in history], ".-", label="training, augmented")
+        axes.plot(epochs, [row.get(name, np.nan) for row in history], ".-", label="training")
         axes.plot(epochs, [row[f"val_{name}"] for row in history], ".-", label="validation")
         axes.set(xlabel="epoch", ylabel=name)
         axes.locator_params("x", integer=True, min_n_ticks=1)

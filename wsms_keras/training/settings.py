@@ -1,45 +1,55 @@
-"""What identifies a run, so that a folder is never taken up with another model or other data."""
+"""What identifies a run, so that a folder is never resumed with another model or other data."""
 
 import hashlib
 import re
+from dataclasses import fields
 from typing import Any
 
 import keras
-import numpy as np
 
-from wsms_keras import classifier
+from wsms_keras.card import Card, View
 from wsms_keras.data import Split
-from wsms_keras.multistage.backbone import is_trained
-from wsms_keras.training.recipes import usual_recipe
+from wsms_keras.graph.identity import architecture_of, describe_value
+from wsms_keras.graph.learning import digest_of, learnt_layers
+from wsms_keras.layers import Preprocess
+from wsms_keras.training.recipes import Recipe
 
 
-def describe_start(model: keras.Model) -> dict[str, str]:
-    """The first kernel tells trained weights apart. A new head is different each time."""
-    kernels = (weight.numpy() for weight in model.weights if weight.name == "kernel")
-    digest = hashlib.sha256(next(kernels, b"")).hexdigest()[:16] if is_trained(model) else "random"
-    return {"weights": digest, "usual_recipe": usual_recipe(model)}
+def describe_weights(model: keras.Model, card: Card) -> str:
+    """What the model has learnt. Fresh layers are left out, as they differ each time."""
+    if not card.trained:
+        return "random"
+    first = Preprocess.of(model)
+    return digest_of([*([first] if first else []), *learnt_layers(model)])
 
 
-def describe_model(model: keras.Model) -> dict[str, Any]:
-    """Enough to tell two models apart. It leaves out the numbers that Keras puts on names."""
-    options = ("rate", "strides", "pool_size", "padding", "activation", "trainable")
-    layers = [
-        (type(layer).__name__, [config[key] for key in options if key in config])
-        for layer in model.layers
-        for config in [layer.get_config()]
-    ]
-    shapes = [tuple(weight.shape) for weight in model.weights]
+def describe_model(model: keras.Model, view: View) -> dict[str, Any]:
     return {
-        "name": re.sub(r"_\d+$", "", model.name),
-        "input_shape": classifier.input_shape_of(model),
+        "name": re.sub(r"_\d+$", "", model.name),  # without the number that Keras puts on it
+        "input_shape": view.shape,
         "parameters": model.count_params(),
-        "architecture": hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:16],
+        "architecture": architecture_of(model),
     }
 
 
-def describe_data(splits: dict[str, Split], digests: dict[str, np.ndarray]) -> dict[str, Any]:
+def describe_data(splits: dict[str, Split], view: View) -> dict[str, Any]:
     description: dict[str, Any] = {"classes": list(splits["train"].class_names)}
     for name, split in splits.items():
-        content = hashlib.sha256(digests[name].tobytes() + split.labels.tobytes())
+        content = hashlib.sha256(split.digests(view).tobytes() + split.labels.tobytes())
         description[name] = {"images": len(split), "content": content.hexdigest()[:16]}
     return description
+
+
+def describe_recipe(recipe: Recipe) -> dict[str, Any]:
+    own, augmentation = (
+        {field.name: getattr(each, field.name) for field in fields(each)}
+        for each in (recipe, recipe.augmentation)
+    )
+    augmentation["custom"] = describe_value(augmentation["custom"])
+    weights = own["class_weights"]
+    own["class_weights"] = weights if isinstance(weights, str | None) else dict(weights)
+    return own | {"augmentation": augmentation}
+
+
+# A folder from before a field existed was trained as that field's default trains.
+DEFAULTS = {"recipe": describe_recipe(Recipe())}

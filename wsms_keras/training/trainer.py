@@ -1,42 +1,58 @@
 """`train`: from a model and data to a trained model and its accuracy."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from wsms_keras import classifier, job_folder
-from wsms_keras.classifier import ImageShape
+from wsms_keras import job_folder
+from wsms_keras.card import RAW, View, attach
 from wsms_keras.data import Data, Source, Split, open_data
+from wsms_keras.data.loading import Size
 from wsms_keras.errors import InputError, check_count
 from wsms_keras.evaluation import Evaluation
-from wsms_keras.evaluation.held_out import digests_in, in_model_order, record_of
-from wsms_keras.evaluation.metrics import score
+from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.files import PathLike
+from wsms_keras.graph.copying import clone
+from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.layers import Preprocess
-from wsms_keras.multistage.backbone import is_trained
-from wsms_keras.multistage.cloning import clone, self_describing
+from wsms_keras.training import format1, settings
 from wsms_keras.training.distribution import default_precision, devices_for
-from wsms_keras.training.fitting import Fitting
 from wsms_keras.training.recipes import Recipe, recipe_for
 from wsms_keras.training.run_folder import History, RunFolder
-from wsms_keras.training.settings import describe_data, describe_model, describe_start
+from wsms_keras.training.sides import Sides, check_trainable
+from wsms_keras.training.stages import Stages
+from wsms_keras.training.start import Request, Start, start_from
+from wsms_keras.transforms.head import set_multi_label
+from wsms_keras.zoo import load_model
+from wsms_keras.zoo.creation import DEFAULT, Weights
+from wsms_keras.zoo.loading import check_reloadable
 
 
 @dataclass(frozen=True)
 class Result:
-    model: keras.Model  # with the weights of its best epoch
+    """What `train` gives.
+
+    Attributes:
+        model: With the weights that validated best, and its card. It takes raw 0–255 pixels.
+        history: The losses and accuracies, a row for each epoch.
+        best_epoch: Counted from 1. It is 0 where only the last layer was fitted.
+        evaluation: On the test split, or else on the validation split.
+    """
+
+    model: keras.Model
     history: History
     best_epoch: int
-    evaluation: Evaluation  # on the test split, or else the validation split
+    evaluation: Evaluation
 
 
 def train(
-    model: keras.Model,
+    model: keras.Model | str,
     data: Data | Source,
     out: PathLike | None = None,
     *,
@@ -45,126 +61,179 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     strategy: Any = None,
     verbose: bool = True,
+    multi_label: bool = False,
+    weights: Weights = DEFAULT,
+    size: Size | None = None,
+    options: Mapping[str, Any] | None = None,
     **changes: Any,
 ) -> Result:
-    """Train `model`, and leave it with the weights of the epoch that validated best.
+    """Train a model, and keep the weights that validated best.
 
     Args:
-        model: Any Keras classifier of raw pixels. It need not be compiled.
+        model: "auto", which picks one for the data; a name from `list_models()`; or any Keras
+            classifier, which is trained in place and need not be compiled.
         data: What `load_data` takes or gives. Images are resized to suit the model.
-        out: A folder for the run. The same call takes an unfinished run up where it stopped, and
-            only loads a finished one.
-        recipe: A `Recipe`, a name in `RECIPES`, or "paper" for the model's own. By default
-            "finetune" for a model that has learnt something already, and otherwise "default".
-        seed: Fixes the batches, the augmentation and the dropout.
-        callbacks: As for `model.fit`. Their logs have `val_loss` and `val_accuracy`.
+        out: A folder for the run. The same call resumes an unfinished run, and only loads a
+            finished one.
+        recipe: A `Recipe`, a name in `RECIPES`, or "paper" for the model's own. By default its
+            family's: "default" from nothing, and "transfer" or "finetune" from trained weights.
+        seed: Fixes the batches, the augmentation, the dropout, and a named model's first weights.
+        callbacks: As for `model.fit`. Their logs have `val_loss` and `val_accuracy`. A learning
+            rate that one of them sets replaces the recipe's schedule.
         strategy: A `tf.distribute` strategy. By default all GPUs, and the hosts in `TF_CONFIG`.
-        **changes: To the recipe, such as `epochs=5` or `zoom=(0.5, 2)`.
+        verbose: Whether to report progress on standard error.
+        multi_label: Whether a picture may have several labels, or none.
+        weights: With a name, as for `create_model`. An earlier run also gives its size and its
+            recipe, and with "auto" its model.
+        size: With a name, the side or (height, width) that pictures are resized to.
+        options: With a name, its options for `create_model`.
+        **changes: To the recipe, such as `epochs=5`, `zoom=(0.5, 2)`, or `augmentation=` a Keras
+            layer, which runs after the recipe's own.
+
+    Returns:
+        A `Result`, with the model and its held-out accuracy.
+
+    Example:
+        >>> result = wk.train("nin", "digits", options={"width": 0.1}, epochs=1, verbose=False)
+        >>> result.best_epoch
+        1
     """
     check_count("seed", seed, least=0)
+    Recipe().but(**changes)  # so that a mistake is refused before the data is read
     devices = devices_for(strategy)
-    data = open_data(data)
-    shape = classifier.input_shape_of(model, data.input_shape)
-    check_trainable(data)
-    splits = {name: in_model_order(split, model) for name, split in data.splits.items()}
+    verbose = verbose and devices.worker == 0
     folder = RunFolder(Path(out).expanduser()) if out is not None else None
-    # When a notebook's cell is run again, the model that it passes is this run's result.
-    start = (
-        folder.result_json()["start"]
-        if folder and folder.produced(model)
-        else describe_start(model)
-    )
-    recipe = (
-        recipe_for(model, recipe or start["usual_recipe"])
-        .but(**changes)
-        .for_images(len(splits["train"]))
-    )
-    recipe = recipe.but(precision=recipe.precision or default_precision())
-    data.decode(shape)
-    identified = splits if folder else ["train"] if data.undivided else []
-    digests = {name: splits[name].digests(shape) for name in identified}
+    is_format1 = folder is not None and format1.is_in(folder.path)
 
-    # The work is done on a copy, so that a failed or interrupted call can simply be made again.
-    model = self_describing(model)
-    working = clone(model)
-    seen = digests["train"] if data.undivided else np.empty(0, "<u8")
-    _describe(working, splits["train"], shape, seen, recipe.standardize)
-    settings = {
-        "model": describe_model(working),
-        "data": folder and describe_data(splits, digests),
-        "initial_weights": start["weights"],
-        "recipe": asdict(recipe),
-        "seed": seed,
-    }
+    def say(text: str) -> None:
+        if verbose:
+            print(text, file=sys.stderr)
+
+    request = Request(weights, size, options or {}, multi_label, seed)
+    if isinstance(model, str):
+        start = start_from(model, data, request, not is_format1, say)
+    elif (weights, size, options) != (DEFAULT, None, None):
+        raise InputError("weights=, size= and options= go with a model's name, not with a model.")
+    else:
+        start = _start_with(model, data, multi_label)
+    data = format1.data_for(start.data) if is_format1 else start.data
+    check_trainable(data, least_classes=1 if start.features else 2)
+    if folder and not is_format1:
+        check_reloadable(start.model)
+
+    origin = _origin(start.model, folder, is_format1)
+    classifier = _prepared(start.model, data)
+    usual = start.recipe or recipe_for(classifier.card.but(trained=origin["trained"]), None)
+    chosen = (recipe_for(classifier.card, recipe) if recipe else usual).but(**changes)
+    chosen = chosen if chosen.probe else chosen.for_images(len(data.splits["train"]))
+    chosen = chosen.but(precision=chosen.precision or default_precision())
+    data.decode(classifier.view)
+    say(f"{start.model.name} on {replace(data, input_shape=classifier.view.shape)}")
+    sides = Sides.of(data, classifier)
+    classifier = _with_classes_of(sides.train, classifier, chosen.standardize)
 
     with contextlib.ExitStack() as stack:
-        if folder and devices.worker == 0:
-            stack.enter_context(job_folder.claim(folder.path, settings))
-        elif folder:
-            job_folder.check(folder.path, settings)
+        if folder:
+            identity = _identity(classifier, data, chosen, origin["weights"], seed)
+            if is_format1:
+                identity["model"] = format1.describe_model(identity["model"], folder.path)
+            job_folder.check(folder.path, identity, settings.DEFAULTS)
+            if devices.worker == 0:
+                stack.enter_context(job_folder.claim(folder.path, identity, settings.DEFAULTS))
 
         if folder and folder.result.exists():
-            working, summary = classifier.load_model(folder.model), folder.result_json()
+            best, summary = load_model(folder.model), folder.result_json()
         else:
-            fitting = Fitting(working, splits, shape, recipe, seed, devices, folder)
-            checkpoint = fitting.run(callbacks, verbose and devices.worker == 0)
-            working.set_weights(checkpoint.best_weights)
-            name = list(splits)[-1]
+            stages = Stages(sides, chosen, seed, devices, folder, callbacks, say, verbose)
+            outcome, scored = stages.run(classifier, start.features, _rival(start, data, sides))
+            best = outcome.classifier.model
             summary = {
-                "evaluation": score(working, splits[name], shape, f"the {name} split").to_json(),
-                "start": start,
-                "best_epoch": checkpoint.best_epoch,
-                "history": checkpoint.history,
+                "evaluation": scored.to_json(),
+                "start": origin,
+                "best_epoch": outcome.best_epoch,
+                "history": outcome.history,
             }
             if folder and devices.worker == 0:
-                folder.finish(working, checkpoint.history, summary)
+                folder.finish(best, summary)
 
-    _adopt(model, working)
+    best = best if isinstance(model, str) else _adopt(model, best)
     evaluation = Evaluation(**summary["evaluation"])
-    return Result(model, summary["history"], summary["best_epoch"], evaluation)
+    return Result(best, summary["history"], summary["best_epoch"], evaluation)
 
 
-def check_trainable(data: Data) -> None:
-    if not {"train", "validation"} <= data.splits.keys():
-        raise InputError(
-            "Training needs a train split, and a class of two images or more to validate on. "
-            f"The data has {', '.join(f'{len(s)} {name}' for name, s in data.splits.items())}."
-        )
-    train = data.splits["train"]
-    present = {train.class_names[label] for label in np.unique(train.labels)}
-    if len(present) < 2:
-        raise InputError(f"Training needs two classes or more, and the data has only {present}.")
-    for name, split in data.splits.items():
-        if missing := {split.class_names[label] for label in np.unique(split.labels)} - present:
-            raise InputError(f"The {name} split has {sorted(missing)}, which train has not.")
-
-
-def _describe(
-    model: keras.Model, train: Split, shape: ImageShape, seen: np.ndarray, standardize: bool
-) -> None:
-    """Put into the model what it must carry of its data."""
-    first = Preprocess.of(model)
-    assert first
-    first.class_names, first.image_size = list(train.class_names), shape[:2]
-    first.trained_on = record_of(np.concatenate([digests_in(first.trained_on), seen]))
-    if standardize:
-        standardize_input(model, train, shape)
-
-
-def standardize_input(model: keras.Model, train: Split, shape: ImageShape) -> None:
-    """Set an untrained model's normalisation to the data's own mean and deviation."""
-    first = Preprocess.of(model)
-    if first and first.normalises and not is_trained(model):
+def standardize_input(model: keras.Model, train: Split, view: View) -> None:
+    """Set a model's normalisation to the data's own mean and deviation."""
+    if (first := Preprocess.of(model)) and first.normalises:
         sample = train.subset(np.arange(0, len(train), max(1, len(train) // 2000)))
-        pixels = (x.reshape(-1, shape[2]).astype(float) for x in sample.batches(shape))
+        pixels = (x.reshape(-1, view.shape[2]).astype(float) for x in sample.batches(view))
         moments = np.sum([[x.sum(axis=0), (x * x).sum(axis=0)] for x in pixels], axis=0)
-        mean, square = moments / (len(sample) * shape[0] * shape[1])
+        mean, square = moments / (len(sample) * view.shape[0] * view.shape[1])
         order = slice(None, None, -1 if first.reverse_channels else 1)
         first.mean.assign(mean[order])
         first.std.assign(np.sqrt(np.maximum(square - mean**2, 1))[order])
 
 
-def _adopt(model: keras.Model, trained: keras.Model) -> None:
-    model.set_weights(trained.get_weights())
-    for name in "class_names", "image_size", "trained_on":
-        setattr(Preprocess.of(model), name, getattr(Preprocess.of(trained), name))
+def _start_with(model: keras.Model, source: Data | Source, multi_label: bool) -> Start:
+    """The work is done on a copy, so that a failed or interrupted call can simply be made again."""
+    card = card_of(model)
+    data = open_data(source, multi_label=multi_label or card.multi_label)
+    return Start(clone(behind_preprocess(model, card)), data)
+
+
+def _origin(model: keras.Model, folder: RunFolder | None, is_format1: bool) -> dict[str, Any]:
+    """The weights that the run starts from."""
+    if folder and folder.produced(model):  # A notebook's cell is being run again.
+        weights = folder.result_json()["start"]["weights"]
+    elif is_format1:
+        weights = format1.describe_weights(model)
+    else:
+        weights = settings.describe_weights(model, read_card(model))
+    return {"weights": weights, "trained": weights != "random"}
+
+
+def _prepared(model: keras.Model, data: Data) -> Classifier:
+    """`model`, made to suit the data's kind of labels and its depth."""
+    if data.multi_label and not read_card(model).multi_label:
+        if model.outputs[0].shape[-1] == 1:
+            raise InputError(f"{model.name} has one output, and several labels need one each.")
+        set_multi_label(model, True)
+    classifier = Classifier.of(model, data)
+    card = classifier.card.but(size=classifier.view.shape[:2], white=classifier.view.white)
+    return replace(classifier, card=card)
+
+
+def _with_classes_of(train: Split, classifier: Classifier, standardize: bool) -> Classifier:
+    card = classifier.card.but(classes=list(train.class_names))
+    if standardize and not card.trained:
+        standardize_input(classifier.model, train, classifier.view)
+    return replace(classifier, card=card)
+
+
+def _rival(start: Start, data: Data, sides: Sides) -> Any:
+    if (build := start.challenger) is None:
+        return None
+    return lambda: _with_classes_of(sides.train, _prepared(build(), data), standardize=False)
+
+
+def _identity(
+    classifier: Classifier, data: Data, recipe: Recipe, weights: str, seed: int
+) -> dict[str, Any]:
+    splits = {name: classifier.in_order(split) for name, split in data.splits.items()}
+    return {
+        "model": settings.describe_model(classifier.model, classifier.view),
+        "data": settings.describe_data(splits, classifier.view),
+        "initial_weights": weights,
+        "recipe": settings.describe_recipe(recipe),
+        "seed": seed,
+    }
+
+
+def _adopt(model: keras.Model, trained: keras.Model) -> keras.Model:
+    """Give the user's model the weights and the card, and return it in a form for raw pixels."""
+    own, card = card_of(model), read_card(trained)
+    whole = behind_preprocess(model, own)
+    whole.set_weights(trained.get_weights())
+    if card.multi_label and not own.multi_label:
+        set_multi_label(model, True)
+    attach(model, card.but(pixels=own.pixels))
+    return attach(whole, card.but(pixels=RAW))

@@ -8,8 +8,8 @@ import itertools
 import math
 import random
 import warnings
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -17,22 +17,42 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from wsms_keras.tuning.space import Values
 
-if TYPE_CHECKING:
-    from wsms_keras.tuning.oracle import Oracle
 
-Algorithm = Callable[["Oracle"], Iterator[Values | None]]
+class Oracle(Protocol):
+    """What an algorithm may ask about the search so far."""
+
+    seed: int
+    wanted: int | None
+    ongoing_trials: dict[str, Any]
+
+    @property
+    def choices(self) -> dict[str, list[Any]]: ...
+
+    @property
+    def completed(self) -> list[Any]: ...
+
+    def first_allowed(self) -> Values | None: ...
+
+    def identify(self, values: Values) -> Hashable | None: ...
+
+    def is_running(self, values: Values) -> bool: ...
+
+    def merit(self, values: Values) -> float: ...
+
+
+Algorithm = Callable[[Oracle], Iterator[Values | None]]
 
 SAMPLE = 5000  # A larger space is searched through a random sample of this size.
 FACTOR = 3  # Hyperband lets one trial in this many pass each rung.
 
 
-def grid(oracle: "Oracle") -> Iterator[Values]:
+def grid(oracle: Oracle) -> Iterator[Values]:
     choices = oracle.choices
     for values in itertools.product(*choices.values()):
         yield dict(zip(choices, values, strict=True))
 
 
-def at_random(oracle: "Oracle") -> Iterator[Values]:
+def at_random(oracle: Oracle) -> Iterator[Values]:
     choices = oracle.choices
     size = math.prod(map(len, choices.values()))
     for number in random.Random(oracle.seed).sample(range(size), min(size, SAMPLE)):
@@ -43,7 +63,7 @@ def at_random(oracle: "Oracle") -> Iterator[Values]:
         yield values
 
 
-def greedy(oracle: "Oracle") -> Iterator[Values | None]:
+def greedy(oracle: Oracle) -> Iterator[Values | None]:
     """CiC's search: try each value of one setting, keep the best, and go on to the next.
 
     Given trials to spare, it goes round again until nothing changes, and then draws at random.
@@ -65,7 +85,7 @@ def greedy(oracle: "Oracle") -> Iterator[Values | None]:
     yield from at_random(oracle)
 
 
-def bayesian(oracle: "Oracle") -> Iterator[Values]:
+def bayesian(oracle: Oracle) -> Iterator[Values]:
     """By a Gaussian process's upper confidence bound, after a few trials at random.
 
     keras-tuner's own climbs a continuous surface, and so proposes the same choices again.

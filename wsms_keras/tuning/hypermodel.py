@@ -7,10 +7,12 @@ import keras
 import keras_tuner as kt
 
 from wsms_keras.errors import InputError
-from wsms_keras.files import PathLike
+from wsms_keras.graph.intake import card_of
 from wsms_keras.models.parts import Classes, Shape
 from wsms_keras.training.recipes import SETTINGS
 from wsms_keras.tuning.space import Space
+from wsms_keras.zoo.creation import DEFAULT, Weights, settled_weights
+from wsms_keras.zoo.registry import entry_for
 
 
 class HyperModel(kt.HyperModel):
@@ -27,7 +29,7 @@ class HyperModel(kt.HyperModel):
         model: str,
         classes: Classes | None = None,
         input_shape: Shape | None = None,
-        weights: PathLike | None = None,
+        weights: Weights = DEFAULT,
         *,
         only: Collection[str] | None = None,
         **space: Any,
@@ -35,7 +37,7 @@ class HyperModel(kt.HyperModel):
         super().__init__(name=model)
         if unused := sorted(space.keys() & SETTINGS - {"learning_rate"}):
             raise InputError(f"{unused[0]} is part of a recipe, which only wsms_keras.tune uses.")
-        if weights is not None:  # The usual rates are the finetune recipe's. Adam needs less.
+        if settled_weights(entry_for(model), weights):  # Adam needs less than the usual rates.
             space = {"learning_rate": [1e-4, 3e-5, 3e-4]} | space
         self.space = Space(model, space, only, weights)
         self.classes, self.input_shape = classes, input_shape
@@ -47,5 +49,6 @@ class HyperModel(kt.HyperModel):
         except InputError as error:
             raise kt.errors.FailedTrialError(str(error)) from error
         optimizer = keras.optimizers.Adam(float(values.get("learning_rate", 1e-3)))
-        model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
+        loss = keras.losses.SparseCategoricalCrossentropy(card_of(model).output == "logits")
+        model.compile(optimizer, loss, metrics=["accuracy"])
         return model

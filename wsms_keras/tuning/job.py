@@ -5,7 +5,7 @@ import json
 import logging
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,16 +15,17 @@ import keras
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from wsms_keras import training
+from wsms_keras.card import View
 from wsms_keras.data import Augmentation, Data
 from wsms_keras.errors import InputError
-from wsms_keras.evaluation import scale_report
-from wsms_keras.multistage import cost_of
-from wsms_keras.multistage.cost import Cost
+from wsms_keras.graph.cost import Cost, cost_of
+from wsms_keras.graph.identity import architecture_of
+from wsms_keras.report import scale_report
 from wsms_keras.training.recipes import Recipe
-from wsms_keras.training.settings import describe_model
 from wsms_keras.tuning.space import Space, Values
 
 OBJECTIVES = {"accuracy": "val_accuracy", "scales": "val_scale_accuracy"}
+FOR_SEVERAL_LABELS = "val_mean_average_precision"  # in place of the accuracy
 BY_EPOCH = "val_accuracy_by_epoch"
 
 
@@ -34,6 +35,7 @@ class Job:
 
     space: Space
     data: Data  # with no test split
+    view: View
     folder: Path
     recipe: Recipe
     epochs: int
@@ -45,7 +47,7 @@ class Job:
         """As the `train` command does, so that it can repeat a trial."""
         recipe = self.recipe.but(**self.space.divide(values)[1], epochs=self.epochs)
         keras.utils.set_random_seed(self.seed)
-        return self.space.build(values, self.data.class_names, self.data.input_shape), recipe
+        return self.space.build(values, self.data.class_names, self.view.shape), recipe
 
     def vet(self, values: Values) -> tuple[str, Cost]:
         """What identifies a candidate, and its cost. An `InputError` says why it is ruled out."""
@@ -54,13 +56,13 @@ class Job:
         for name, cap in self.caps.items():
             if (count := getattr(cost, name)) > cap:
                 raise InputError(f"It has {count:,} {name}, over the cap of {cap:,}.")
-        return json.dumps([describe_model(model)["architecture"], cost, repr(recipe)]), cost
+        return json.dumps([architecture_of(model), repr(recipe)]), cost
 
     def decode_for_others(self) -> None:
         """Pickled images cannot be decoded, so cache them at each size that a trial reads."""
         for area in self.space.choices.get("min_area", [self.recipe.augmentation.min_area]):
-            shape = Augmentation(min_area=area).source_shape(self.data.input_shape)
-            self.data.splits["train"].images.reader(shape)
+            shape = Augmentation(min_area=area).source_shape(self.view.shape)
+            self.data.splits["train"].images.reader(replace(self.view, shape=shape))
 
     def run_of(self, trial: Trial) -> Path:
         return self.folder / f"trial_{trial.trial_id}" / "run"
@@ -106,7 +108,7 @@ class Job:
             callbacks=[_Reporter(trial, oracle)],
             verbose=False,
         )
-        score = result.evaluation.accuracy
+        score = result.evaluation.merit
         if self.objective == OBJECTIVES["scales"]:
             report = scale_report(result.model, self.data, split="validation")
             score = float(report.curves[0].accuracy.mean())
@@ -126,6 +128,6 @@ class _Reporter(keras.callbacks.Callback):
         self.trial, self.oracle = trial, oracle
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = {BY_EPOCH: logs["val_accuracy"]}
+        metrics = {BY_EPOCH: logs.get(FOR_SEVERAL_LABELS, logs["val_accuracy"])}
         answer = self.oracle.update_trial(self.trial.trial_id, metrics, step=epoch + 1)
         self.model.stop_training = answer.status == TrialStatus.STOPPED

@@ -15,7 +15,7 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 
 from wsms_keras import files, job_folder
 from wsms_keras.errors import InputError
-from wsms_keras.multistage.cost import Cost
+from wsms_keras.graph.cost import Cost
 from wsms_keras.tuning import algorithms
 from wsms_keras.tuning.job import BY_EPOCH, Job
 from wsms_keras.tuning.oracle import Oracle
@@ -67,7 +67,8 @@ class Ledger(Oracle):
                 self._take_back(worker, trial)
         trial = super().create_trial(tuner_id)
         if trial.status == TrialStatus.STOPPED:
-            self.tuner_ids.clear()  # or the chief would wait for the dead to ask again
+            # The chief exits only when every worker has finished, so drop workers that have died.
+            self.tuner_ids.clear()
         return trial
 
     def update_trial(self, trial_id: str, metrics: Any, step: int = 0) -> Trial:

@@ -8,7 +8,6 @@ import _thread
 import contextlib
 import itertools
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -19,8 +18,8 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
+import cloudpickle
 import filelock
 import grpc
 import keras_tuner as kt
@@ -60,7 +59,7 @@ def lead(ledger: Ledger, workers: int) -> None:
             job.decode_for_others()
             with socket.create_server((LOOPBACK, 0)) as probe:
                 local = {IP: LOOPBACK, PORT: str(probe.getsockname()[1]), ID: "chief"}
-            stack.enter_context(mock.patch.dict(os.environ, local))
+            stack.enter_context(_environment_with(local))
             check = stack.enter_context(contextlib.closing(_Pool(job, workers))).check
         with _interrupted_by(check):
             _Plumbing(ledger, job).search()
@@ -96,6 +95,19 @@ def port_answers() -> bool:
             return True
     except OSError:
         return False
+
+
+@contextlib.contextmanager
+def _environment_with(variables: dict[str, str]) -> Iterator[None]:
+    """keras-tuner takes its address from nowhere else."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 class _ChiefGone(Exception):
@@ -145,7 +157,7 @@ class _Pool:
         env |= {ID: f"worker{next(self.numbers)}", "no_grpc_proxy": LOOPBACK}
         env |= {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)], "PYTHONSAFEPATH": "1"}
         with tempfile.TemporaryFile() as file:
-            pickle.dump(self.job, file)
+            cloudpickle.dump(self.job, file)  # which can take a builder from a notebook
             file.seek(0)
             command = [sys.executable, "-m", "wsms_keras.tuning.worker"]
             return subprocess.Popen(command, stdin=file, env=env)

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from wsms_keras import files
-from wsms_keras.classifier import load_model
-from wsms_keras.multistage.cost import Cost
+from wsms_keras.graph.cost import Cost
 from wsms_keras.tuning.ledger import Ledger, cause_of
 from wsms_keras.tuning.space import Values, as_json, as_text
+from wsms_keras.zoo import load_model
 
 RESULT = "result.json"
 MEASURES = (*Cost._fields, "epochs")

@@ -9,11 +9,14 @@ import keras
 import keras_tuner as kt
 import numpy as np
 
-from wsms_keras import pretrained, zoo
+from wsms_keras import zoo
+from wsms_keras.card import Card
 from wsms_keras.errors import InputError, check_choice
-from wsms_keras.files import PathLike
+from wsms_keras.models.family import around
 from wsms_keras.models.parts import Classes, Shape
-from wsms_keras.training.recipes import SETTINGS
+from wsms_keras.training.recipes import SETTINGS, recipe_for
+from wsms_keras.zoo import registry
+from wsms_keras.zoo.creation import DEFAULT, Weights, is_from_hub, settled_weights
 
 Values = dict[str, Any]
 
@@ -37,18 +40,20 @@ class Space:
         model: str,
         given: Mapping[str, Any] | None = None,
         only: Collection[str] | None = None,
-        weights: PathLike | None = None,
+        weights: Weights = DEFAULT,
     ) -> None:
-        self.model, self.weights = model, weights
-        given, options = dict(given or {}), zoo.options_of(model)
-        known = {*options, *SETTINGS, *(BLOCK_CHANNELS if "channels" in options else ())}
+        self.model, self.entry = model, registry.entry_for(model)
+        self.weights = settled_weights(self.entry, weights)
+        given, own = dict(given or {}), self.entry.family.space(self.entry.backbone_options)
+        known = {*zoo.options_of(model), *own, *SETTINGS} - {"custom"}
         if unknown := sorted(given.keys() - (known - {"epochs"})):
             raise InputError(
                 f"A search of {model} cannot vary {unknown[0]!r}. It can vary "
                 f"{', '.join(sorted(known - {'epochs'}))}."
             )
-        usual = usual_choices(model, weights)
-        only = usual.keys() - {"channels"} if only is None else only
+        usual = usual_choices(self.entry, self.weights)
+        if only is None:  # Each block's channels stand for those of all three together.
+            only = usual.keys() - ({"channels"} if BLOCK_CHANNELS[0] in usual else set())
         only = [only] if isinstance(only, str) else only
         for name in only:
             check_choice("only", name, usual | given)
@@ -58,6 +63,11 @@ class Space:
         self.choices = {name: _listed(name, values) for name, values in chosen.items()}
         self.varied = [name for name, values in self.choices.items() if len(values) > 1]
         self.size = math.prod(map(len, self.choices.values()))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a worker, which has not run the code that registered a user's model."""
+        vars(self).update(state)
+        registry.FAMILIES.setdefault(self.entry.family.name, self.entry.family)
 
     def declare(self, hp: kt.HyperParameters) -> Values:
         """Enter the choices in `hp`, and return the values that it holds for them."""
@@ -86,34 +96,19 @@ class Space:
         return zoo.create_model(self.model, classes, shape, self.weights, **self.divide(values)[0])
 
 
-def usual_choices(model: str, weights: PathLike | None) -> Values:
-    """In the order that a greedy search takes them, which for CiC begins as the paper's does."""
-    own, large = zoo.options_of(model), zoo.is_for_imagenet(model)
-
-    def around(name: str, *others: Any) -> Values:
-        return {name: [own[name], *others]} if name in own else {}
-
-    transform = around("stages", 2, *([4] if large else [])) | around("integration", "3x3", None)
-    if transform:
-        transform["integration_channels"] = [1024, 256, 512] if large else [128, 64, 256]
-    transform |= around("zooms", (0.5, 1.0), (0.71, 1.0), (0.35, 0.5, 0.71))
+def usual_choices(entry: registry.Entry, weights: Weights) -> Values:
+    """In the order that a greedy search takes them."""
+    own, family, transform = entry.transform_options, entry.family, {}
+    if entry.transform == "wsms":
+        transform = around(own, "stages", 2) | around(own, "integration", "3x3", None)
+        transform |= {"integration_channels": [128, 64, 256]} | family.wsms_space
+    transform |= around(own, "zooms", (0.5, 1.0), (0.71, 1.0), (0.35, 0.5, 0.71))
     if weights is not None:  # They fix the backbone, and an earlier run's fix the rest too.
-        rates = {"learning_rate": [3e-3, 1e-3, 1e-2]}
-        return rates | transform if pretrained.is_imagenet(weights) else rates
-
-    if "channels" in own:
-        counts = around("channels", 160, 192, 224, 256)
-        backbone = around("kernel_length", 6, 12, 18) | counts
-        backbone |= dict.fromkeys(BLOCK_CHANNELS, counts["channels"])
-        backbone |= around("sparse_blocks", [2], [1, 2]) | around("kernel_size", 1, 3, 5)
-        return backbone | around("pattern", "011", "100", "110", "111") | transform
-    breadth = "growth" if "growth" in own else "width"
-    backbone = around(breadth, round(own[breadth] * 0.75), round(own[breadth] * 1.5))
-    if not large:  # A third of the units, in whole ones for each block.
-        unit = 3 if "growth" in own else 9
-        step = unit * round(own["depth"] // unit / 3)
-        backbone |= around("depth", own["depth"] - step, own["depth"] + step)
-    return transform | backbone
+        rate = recipe_for(Card(family=family.name, trained=True), None).learning_rate
+        rates = {"learning_rate": [rate, *(float(f"{rate * k:.0e}") for k in (1 / 3, 10 / 3))]}
+        return rates | transform if is_from_hub(weights) else rates
+    backbone = family.space(entry.backbone_options)
+    return backbone | transform if family.searches_first else transform | backbone
 
 
 def _listed(name: str, given: Any) -> list[Any]:

@@ -1,0 +1,107 @@
+"""A model as every job runs it: from raw pixels to probabilities, by its card."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from wsms_keras.card import Card, View, class_count
+from wsms_keras.data import Data, Split
+from wsms_keras.errors import InputError, JobError
+from wsms_keras.graph.intake import card_of
+from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
+from wsms_keras.zoo import ModelLike, load_model
+
+THRESHOLD = 0.5  # for each of several labels, until one is fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    model: keras.Model
+    card: Card
+    view: View
+
+    @classmethod
+    def of(cls, source: "ModelLike | Classifier", data: Any = None) -> "Classifier":
+        """A model that names no size takes that of the `Data` which it was likely fit on."""
+        if isinstance(source, Classifier):
+            return source
+        model = load_model(source)
+        card, (height, width, channels) = card_of(model), image_shape(model)
+        size = card.size or (data.input_shape[:2] if isinstance(data, Data) else None)
+        shape = height or (size or [DEFAULT_SIZE])[0], width or (size or [DEFAULT_SIZE])[-1]
+        if size is None:
+            warnings.warn(
+                f"{model.name} names no input size, so images are resized to {shape[0]}×"
+                f"{shape[1]}. Declare it with wk.as_classifier(model, size=(height, width)).",
+                stacklevel=3,
+            )
+        white = card.white or (data.white if isinstance(data, Data) else None)
+        return cls(model, card, View((*shape, channels), card.crop, white))
+
+    @property
+    def names(self) -> list[str]:
+        """The model's own, or else its outputs' numbers."""
+        return list(self.card.classes or map(str, range(class_count(self.model))))
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        return np.array(self.card.thresholds or [THRESHOLD] * len(self.names), "float32")
+
+    def probabilities(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        assert self.card.pixels
+        for batch in batches:
+            scores = self.model.predict_on_batch(self.card.pixels(batch.astype("float32")))
+            if not np.isfinite(scores := scores.astype("float32")).all():
+                raise JobError(
+                    f"{self.model.name} answers with NaN or infinity. Its training has diverged."
+                )
+            yield keras.ops.convert_to_numpy(self.from_scores(scores))
+
+    def from_scores(self, scores: Any) -> Any:
+        """From the model's own outputs, as an array or a tensor, to one for each class."""
+        is_binary = scores.shape[-1] == 1
+        if self.card.output == "logits":
+            apart = is_binary or self.card.multi_label
+            scores = keras.ops.sigmoid(scores) if apart else keras.ops.softmax(scores)
+        return keras.ops.concatenate([1 - scores, scores], axis=-1) if is_binary else scores
+
+    def in_order(self, split: Split) -> Split:
+        """With labels that are positions among the model's outputs."""
+        if split.multi_label and not self.card.multi_label:
+            raise InputError(
+                f"The data has several labels a picture, and {self.model.name} gives one. If its "
+                "outputs are sigmoids, declare wk.as_classifier(model, multi_label=True)."
+            )
+        if self.card.multi_label:
+            split = replace(split, labels=split.flags())
+        names, given = self.names, list(split.class_names)
+        numbers = [str(i) for i in range(len(names))]
+        if self.card.classes is None:
+            return self._by_position(split, numbers)
+        if self.card.numbered and {*given} <= {*numbers} and {*given}.isdisjoint(names):
+            return replace(split.relabelled(numbers), class_names=names)
+        return split.relabelled(names)
+
+    def _by_position(self, split: Split, numbers: list[str]) -> Split:
+        given = list(split.class_names)
+        if len(given) != len(numbers) and not set(given) <= set(numbers):
+            raise InputError(
+                f"The model has {len(numbers)} unnamed classes and the data has {len(given)}, so "
+                "they cannot be matched. Build the model with classes=data.class_names, or name "
+                "them with wk.as_classifier(model, classes=[...])."
+            )
+        order = given if len(given) == len(numbers) else numbers
+        # Labels that came as numbers are the outputs' own. Names may have been sorted as text.
+        is_open = split.numbered_by_name and order != sorted(order)
+        if self.card.trained and is_open:
+            raise InputError(
+                f"{self.model.name} has no class names, and these can be ordered in two ways: "
+                f"{', '.join(sorted(order)[:4])}, … as Keras does it, or by their values. Declare "
+                "the order that it was trained in: wk.as_classifier(model, classes=[...]), with "
+                "the class_names of its training data."
+            )
+        return split if len(given) == len(numbers) else split.relabelled(numbers)

@@ -1,0 +1,1 @@
+"""Tracing, copying, folding and counting. No other package walks a Keras graph."""

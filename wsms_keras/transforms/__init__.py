@@ -1,0 +1,7 @@
+"""Transforms, which make a new model of any backbone and leave that unchanged."""
+
+from wsms_keras.transforms.head import with_classes
+from wsms_keras.transforms.pooling import scale_pool, with_zooms
+from wsms_keras.transforms.staging import wsms
+
+__all__ = ["scale_pool", "with_classes", "with_zooms", "wsms"]
