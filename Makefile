@@ -14,10 +14,10 @@ demo: $(VENV)/.has-product
 	$(BIN)/wsms-keras evaluate $(DEMO) --data digits --scales --report $(DEMO)/report.html
 
 test: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-slow: $(VENV)/.has-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

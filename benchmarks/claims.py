@@ -80,7 +80,12 @@ def main() -> None:
             continue
         run = args.runs / "-".join(budget.values()) / f"{design} {seed}"
         rows = [
-            budget | {"design": name, "seed": seed, "error": 1 - wk.evaluate(model, data).accuracy}
+            budget
+            | {
+                "design": name,
+                "seed": seed,
+                "error": 1 - wk.evaluate(model, data, whole=True).accuracy,
+            }
             for name, model in trained(design, data.without_test(), seed, args, run)
         ]
         tables.append(args.results, *rows)

@@ -7,12 +7,13 @@ import numpy as np
 from keras import layers
 
 import wsms_keras as wk
+from wsms_keras.card import View
+from wsms_keras.graph.copying import clone
 from wsms_keras.models import parts
-from wsms_keras.graph.backbone import Backbone, Copies
-from wsms_keras.multistage.cloning import clone
 from wsms_keras.training.batches import Batches
 from wsms_keras.training.optimizers import optimizer_for
 from wsms_keras.training.trainer import standardize_input
+from wsms_keras.transforms.base import Rebuild
 
 FACTORS = (1, 2, 4)  # the paper's 32, 16 and 8 pixels
 COMPARATORS = ("scaling augmentation", "extra heads")
@@ -22,7 +23,7 @@ def trained(
     design: str, model: keras.Model, data: wk.Data, recipe: wk.Recipe, seed: int
 ) -> Iterator[tuple[str, keras.Model]]:
     """The one or two named classifiers that come of training `model` as a comparator."""
-    standardize_input(model, data.splits["train"], data.input_shape)
+    standardize_input(model, data.splits["train"], View(data.input_shape))
     if design == "extra heads":
         yield design, with_extra_heads(model, data, recipe, seed)
     else:
@@ -61,8 +62,8 @@ def with_extra_heads(
     model: keras.Model, data: wk.Data, recipe: wk.Recipe, seed: int
 ) -> keras.Model:
     """The multi-scale CNN: `model` trained with a classifier before each halving, losses summed."""
-    backbone, copies, classes = Backbone.of(model), Copies(), len(data.class_names)
-    images, x = backbone.start(classes, copies, data.input_shape)
+    new, classes = Rebuild(model, None, "auto", None), len(data.class_names)
+    backbone, copies, (images, x) = new.backbone, new.copies, new.start(data.input_shape)
     heads, source = [], backbone.trunk.input
     for i, end in enumerate(backbone.level_ends):
         x, source = backbone.trunk.between(source, end).replay(x, copies.of), end

@@ -14,10 +14,9 @@ import numpy as np
 
 from benchmarks import comparators, fashion, tables
 from benchmarks.subsets import subset
-from wsms_keras.classifier import probabilities_of
-from wsms_keras.report.plots import accuracy_plot
 from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.models import parts
+from wsms_keras.report.plots import accuracy_plot
 
 ZOOMED = tuple(
     f"{kind}, zoom" for kind in ("pooled", "strided", "plain", "longer", "soft maximum", "wsms")
@@ -33,7 +32,7 @@ POOLED_LEVELS, BEST_SINGLE_LEVEL = (0.35, 0.5, 1), 0.6
 
 def small_network(shape: tuple[int, int, int], stride: int = 1) -> keras.Model:
     """Eight layers, which see the whole canvas. Six layers of the same cost do far worse at 2×."""
-    images, x = parts.image_input(shape, 10)
+    images, x = parts.image_input(shape)
     for block, width in enumerate((16, 32, 48, 64), start=1):
         if block > 1:
             x = keras.layers.MaxPooling2D(2, padding="same")(x)
@@ -41,7 +40,7 @@ def small_network(shape: tuple[int, int, int], stride: int = 1) -> keras.Model:
             x = parts.conv(x, width, 3, name, stride=stride if name == "block1_a" else 1)
             x = parts.norm_relu(x, name)
         x = parts.end_block(x, block)
-    return keras.Model(images, parts.classify(x, 10), name="small")
+    return parts.model(images, parts.classify(x, 10), 10, name="small", family="small")
 
 
 def trained(
@@ -112,7 +111,7 @@ def main() -> None:
     def accuracy(model: keras.Model) -> list[float]:
         if args.dataset != "fashion":
             return list(wk.scale_report(model, data).curves[0].accuracy)
-        answers = (probabilities_of(model, np.array_split(x, 40)).argmax(axis=1) for x in tests)
+        answers = (model.predict(x, batch_size=50, verbose=0).argmax(axis=1) for x in tests)
         return [(each == labels).mean() for each in answers]
 
     for seed, design in itertools.product(range(args.seeds), args.designs):

@@ -16,7 +16,8 @@ from benchmarks.contender import median_ms
 from benchmarks.peers_keras import stock_config
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.deploy.tflite import runner
-from wsms_keras.evaluation.held_out import for_scoring, held_out
+from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.held_out import held_out
 
 TFLITE = {
     "tflite_float32": {},
@@ -38,7 +39,8 @@ def main() -> None:
     args = parser.parse_args()
     model = wk.load_model(args.model)
     data = wk.load_data(args.data, model.input_shape[1:])
-    split = for_scoring(held_out([model], data)[0], model)
+    classifier = Classifier.of(model)
+    split = classifier.in_order(held_out([classifier.card], data, whole=True).split)
     batches = [x.astype("float32") for x in split.batches(data.input_shape)]
     images = np.concatenate(batches[:4])
 

@@ -14,7 +14,7 @@ import wsms_keras as wk
 import h5py
 
 from benchmarks import tables
-from wsms_keras import pretrained
+from wsms_keras.zoo import weights as pretrained
 
 COMMON = "--recipe cifar --set precision=mixed_bfloat16 --seed 0"
 FLAGS = {"wsms_preresnet29": "--epochs 14", "cic3d": "--epochs 7 --option dropout=0.1"}
@@ -67,7 +67,11 @@ def main() -> None:
         pretrained.CIFAR10.mkdir(exist_ok=True)
         halve(run / "model.keras", shipped := pretrained.CIFAR10 / f"{name}.keras")
         began, ended = ((run / each).stat().st_mtime for each in ("settings.json", "result.json"))
-        row = {"model": name, "accuracy": wk.evaluate(shipped, args.source).accuracy, "seed": 0}
+        row = {
+            "model": name,
+            "accuracy": wk.evaluate(shipped, args.source, whole=True).accuracy,
+            "seed": 0,
+        }
         row |= {"minutes": round((ended - began) / 60), "hardware": args.hardware}
         tables.append(RESULTS, row | {"command": f"wsms-keras {words} --data cifar10/ --out RUN"})
     print(table())

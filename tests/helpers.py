@@ -38,18 +38,38 @@ def photo(height=48, width=64, seed=0):
     return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
 
 
+def scene(seed, side=96):
+    """With detail at every scale, as a photograph has."""
+    rng = np.random.default_rng(seed)
+    octaves = (rng.integers(256, size=(n, n, 3), dtype="uint8") for n in (3, 6, 12, 24))
+    smooth = [Image.fromarray(x).resize((side, side), Image.Resampling.BICUBIC) for x in octaves]
+    return Image.fromarray(np.mean(smooth, axis=0).astype("uint8"))
+
+
+def contents(data):
+    """For each split that the source declared, its (file, label) pairs."""
+    splits = data.splits
+    if data.pool is not None:
+        splits = {"train": data.pool} | {k: v for k, v in splits.items() if k == "test"}
+    return {
+        name: list(zip(split.names, np.array(split.class_names)[split.labels], strict=True))
+        for name, split in splits.items()
+    }
+
+
 def tiny(name="wsms_preresnet29", classes=3, input_shape=(16, 16, 3), **options):
     """The named model at reduced depth and width."""
     sizes = {
         "densenet": {"depth": 7, "growth": 5},
         "preresnet": {"depth": 11, "width": 4},
         "resnet": {"depth": 10 if "18" in name else 50, "width": 4},
+        "dinov2": {"depth": 2, "width": 0.06},
         "": {"width": 0.06},
     }
     size = next(size for family, size in sizes.items() if family in name)
     if name.startswith("wsms_"):
         size |= {"integration_channels": 16}
-    return wk.create_model(name, classes, input_shape, **size | options)
+    return wk.create_model(name, classes, input_shape, weights=None, **size | options)
 
 
 def as_if_trained(model, seed=0):

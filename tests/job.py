@@ -1,5 +1,6 @@
 """A small run in a process of its own: `python -m tests.job FOLDER [HOW]`."""
 
+import functools
 import json
 import os
 import signal
@@ -15,9 +16,10 @@ import keras
 import tensorflow as tf
 
 from tests.helpers import shapes, tiny
-from wsms_keras.training import batches, distribution
+from wsms_keras.training import batches, distribution, optimizers
 
 EPOCHS = 4
+STILL = wk.Recipe(epochs=1, batch_size=8, augmentation=wk.Augmentation())
 
 
 def train(out, seed=0, **options):
@@ -83,6 +85,15 @@ def mirror(out):
         )
         wk.train(model, shapes(121), out / name, recipe="preresnet", epochs=2, **options)
     train(out / "staged", strategy=strategy)
+
+    # The loss scale doubles every other step, so that it soon overflows on one replica or both.
+    optimizers.LossScale = functools.partial(optimizers.LossScale, dynamic_growth_steps=2)
+    train(out / "float16", strategy=strategy, precision="mixed_float16")
+
+    layers = keras.layers
+    top = [wk.layers.BatchNormalization(momentum=0.5), layers.Flatten(), layers.Dense(3)]
+    model = keras.Sequential([keras.Input((16, 16, 3)), layers.Rescaling(1 / 255), *top])
+    wk.train(model, shapes(40), out / "norm", strategy=strategy, recipe=STILL)
 
 
 if __name__ == "__main__":

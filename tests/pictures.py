@@ -5,6 +5,7 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 from PIL import Image
 
 from tests.helpers import photo
@@ -29,6 +30,15 @@ def turned(image, orientation, format="JPEG", endian=">"):
     return encode(
         image, format, exif=exif.tobytes(), **({"quality": 98} if format != "TIFF" else {})
     )
+
+
+def heic(image):
+    """Stored on its side, as a phone that is held upright does."""
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = pillow_heif.from_pillow(image.transpose(Image.Transpose.ROTATE_90))
+    file.save(content := io.BytesIO(), quality=-1, chroma=444, exif=exif.tobytes())
+    return content.getvalue()
 
 
 def png_header(width, height):
@@ -71,6 +81,9 @@ def variants():
             Image.fromarray(on_white),
         ),
         "broken_exif.jpg": (encode(rgb, "JPEG", quality=98, exif=b"Exif\0\0nonsense"), rgb),
+        "no_end.jpg": (turned(rgb, 6)[:-2], rgb),
+        "trailer.jpg": (encode(rgb, "JPEG", quality=98) + b"a phone's own data", rgb),
+        "iphone.heic": (heic(rgb), rgb),
         "palette.bmp": (encode(palette, "BMP"), palette),
         "plain.gif": (encode(palette, "GIF"), palette),
         "plain.tif": (encode(rgb, "TIFF"), rgb),

@@ -1,10 +1,13 @@
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import wsms_keras as wk
-from tests.helpers import shapes
+from tests.helpers import shapes, write_folder
 
 X, Y = shapes(30)
 
@@ -121,3 +124,46 @@ def test_a_tfds_dataset_by_name(tfds):
 
     with pytest.raises(wk.InputError, match="not a folder"):
         wk.load_data("no_such_photos")
+
+
+def datasets():
+    slices = tf.data.Dataset.from_tensor_slices
+    yield slices((X, Y))
+    yield slices((X / 255, np.eye(3)[Y])).batch(7)
+    yield slices({"image": X, "label": np.array(["a", "b", "c"])[Y]})
+    yield slices((X, Y)).shuffle(30).batch(4)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_a_tf_data_dataset(number):
+    pixels, labels = contents(wk.load_data(list(datasets())[number]))
+    pairs = zip(map(bytes, pixels), labels, strict=True)
+    assert sorted(pairs) == sorted(zip(map(bytes, X), Y, strict=True))
+
+
+def test_datasets_bring_their_names_and_splits_and_must_end(tmp_path):
+    write_folder(tmp_path, X, Y, "zyx")
+    dataset = keras.utils.image_dataset_from_directory(tmp_path, image_size=(8, 8), verbose=False)
+    data = wk.load_data({"train": dataset, "test": dataset})
+    assert (data.class_names, len(data.splits["test"])) == (["x", "y", "z"], 30)
+    with pytest.raises(wk.InputError, match="repeats for ever"):
+        wk.load_data(dataset.repeat())
+
+
+def test_lists_of_paths_and_of_pil_images(tmp_path):
+    paths = sorted(write_folder(tmp_path, X, Y).glob("*/*"), key=lambda path: path.name)
+    for images in paths, [*map(str, paths)], [*map(Image.fromarray, X)], [*map(Image.open, paths)]:
+        pixels, labels = contents(wk.load_data((images, list(Y))))
+        np.testing.assert_array_equal(pixels, X)
+        np.testing.assert_array_equal(labels, Y)
+
+
+def test_arrays_of_different_sizes_are_resized():
+    data = wk.load_data(([x[: 10 + i % 3] for i, x in enumerate(X)], Y), size=8)
+    assert contents(data)[0].shape == (30, 8, 8, 3)
+
+
+def test_floats_a_little_past_one_are_still_a_unit_range():
+    np.testing.assert_allclose(contents(wk.load_data((X / 250, Y)))[0], X * 1.02, atol=5.2)
+    with pytest.raises(wk.InputError, match="not normalised"):
+        wk.load_data((X / 100, Y))

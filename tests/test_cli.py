@@ -45,6 +45,9 @@ def test_models_and_recipes_are_listed(monkeypatch, capfd):
     assert in_process("models", monkeypatch) == in_process("recipes cic", monkeypatch) == 0
     printed = capfd.readouterr().out
     assert re.search(r"\nwsms_densenet100_k24 .* 27,953,274 +8,454,528,000\n", printed)
+    assert re.search(
+        r"\nmobilenetv3_large +imagenet .*\n  dinov2_small +the most", printed, re.DOTALL
+    )
     assert "\nlearning_rate=0.5\n" in printed
 
 

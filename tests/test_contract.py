@@ -8,6 +8,7 @@ import wsms_keras as wk
 from tests.helpers import as_if_trained, shapes, tiny
 
 QUICK = {"wsms_densenet40_k12", "preresnet29", "wsms_resnet18", "wsms_cic3d", "pooled_cic1d"}
+QUICK |= {"dinov2_small", "wsms_mobilenetv4_small"}
 
 
 @pytest.mark.parametrize(

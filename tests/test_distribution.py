@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import wsms_keras as wk
-from tests.helpers import ROOT, assert_same_weights, python
+from tests.helpers import ROOT, assert_same_weights, python, shapes
+from tests.job import STILL
+from wsms_keras.training.batches import Batches
 from wsms_keras.training.run_folder import RunFolder
 
 # Workers listen on every interface, so they run in a network namespace that has only loopback.
@@ -32,11 +34,29 @@ def two_workers(out, how):
     return [int(status) for status in done.stdout.split()[-2:]]
 
 
-def test_two_devices_take_the_same_steps_as_one(tmp_path):
-    python("-m", "tests.job", tmp_path, "mirror")
-    one, two, staged = (wk.load_model(tmp_path / n).get_weights() for n in ("one", "two", "staged"))
-    assert_same_weights(one, two, atol=1e-5)
-    assert all(np.isfinite(weight).all() for weight in staged)
+@pytest.fixture(scope="module")
+def mirrored(tmp_path_factory):
+    python("-m", "tests.job", out := tmp_path_factory.mktemp("mirrored"), "mirror")
+    return lambda name: wk.load_model(out / name).get_weights()
+
+
+def test_two_devices_take_the_same_steps_as_one(mirrored):
+    assert_same_weights(mirrored("one"), mirrored("two"), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["staged", "float16"])
+def test_two_devices_finish_even_if_one_overflows(name, mirrored):
+    assert all(np.isfinite(weight).all() for weight in mirrored(name))
+
+
+def test_each_replica_normalises_its_own_half_and_their_statistics_are_averaged(mirrored):
+    batches = Batches(wk.load_data(shapes(40)).splits["train"], (16, 16, 3), STILL, 0, seed=0)
+    mean, variance = np.zeros((2, 3)), np.ones((2, 3))
+    for step in range(len(batches)):
+        halves = batches[step][0].reshape(2, -1, 3) / 255
+        mean, variance = (mean + halves.mean(axis=1)) / 2, (variance + halves.var(axis=1)) / 2
+    expected = mean.mean(axis=0), variance.mean(axis=0)
+    assert_same_weights(mirrored("norm")[4:6], expected, atol=1e-5)
 
 
 @pytest.mark.skipif(not (shutil.which("unshare") and shutil.which("ip")), reason="needs namespaces")

@@ -2,10 +2,12 @@ import json
 import os
 import shutil
 import subprocess
+import tracemalloc
 
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.metrics import top_k_accuracy_score
 
 import wsms_keras as wk
@@ -54,7 +56,7 @@ def brightness_judge():
     pool, dense = keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)
     model = keras.Sequential([keras.Input((32, 32, 1)), pool, dense])
     dense.set_weights([np.array([[0, 1 / 255]]), np.array([0.15, 0])])
-    return model
+    return wk.as_classifier(model, pixels=(0, 255))
 
 
 def test_the_scale_report_zooms_by_the_stated_amounts():
@@ -64,7 +66,7 @@ def test_the_scale_report_zooms_by_the_stated_amounts():
     rows = report.to_json()["models"][0]["by_scale"]
     assert [row["scale"] for row in rows] == pytest.approx([2 ** (k / 4) for k in range(-4, 5)])
     assert [row["accuracy"] for row in rows] == [0.5] * 3 + [1.0] * 6
-    assert (rows[0]["low"], rows[0]["high"]) == pytest.approx((0.352, 0.648), abs=1e-3)
+    assert (rows[0]["low"], rows[0]["high"]) == pytest.approx((0.095, 0.905), abs=1e-3)  # 2 groups
     assert "100.0%" in str(report)
 
 
@@ -129,4 +131,34 @@ def test_a_model_of_open_size_takes_the_datas_or_says_what_it_took(tmp_path):
     wk.export_tflite(model, tmp_path / "m.tflite", data=wk.load_data(shapes(9)))
     assert json.loads((tmp_path / "m.tflite.json").read_text())["input"]["shape"] == [1, 16, 16, 3]
     with pytest.warns(UserWarning, match="224×224"):
-        assert len(wk.predict(model, shapes(1)[0][0].transpose(2, 0, 1))) == 1
+        assert len(wk.predict(model, shapes(1)[0].transpose(0, 3, 1, 2))) == 1
+
+
+def test_arrays_give_the_right_count_and_pixels_or_a_refusal(trained):
+    def answers(images):
+        return np.array([each["probabilities"] for each in wk.predict(trained, images)])
+
+    image = shapes(1, side=24)[0][0]
+    grey, dark = image[..., 0], image // 200
+    for same in np.dstack([image, np.full_like(grey, 255)]), Image.fromarray(image), [image / 255]:
+        np.testing.assert_allclose(answers(same), answers(image), atol=1e-5)
+    np.testing.assert_allclose(
+        answers(image / 250), answers((image * 1.02).clip(0, 255)), atol=1e-3
+    )
+    np.testing.assert_allclose(answers(np.stack([dark, image]))[:1], answers(dark), atol=1e-5)
+    assert [len(answers(x)) for x in ([grey] * 3, np.stack([grey] * 2), [grey, image])] == [3, 2, 2]
+    with pytest.raises(wk.InputError, match="channels first, or 3 grey"):
+        answers(np.stack([grey] * 3))
+    with pytest.raises(wk.InputError, match="only dark"):
+        answers(np.stack([dark, image]).astype(float))
+
+
+def test_scoring_keeps_no_matrix_of_images_by_classes():
+    x = np.random.default_rng(0).integers(256, size=(10_000, 2, 2, 3), dtype="uint8")
+    top = [keras.layers.Flatten(), keras.layers.Dense(4000, activation="softmax")]
+    data = wk.load_data({"x_test": x, "y_test": np.arange(10_000) % 4000})
+    tracemalloc.start()
+    wk.evaluate(keras.Sequential([keras.Input((2, 2, 3)), *top]), data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80e6  # One such matrix is 160 MB.

@@ -165,3 +165,53 @@ def test_splits_with_longer_names_and_bad_files_in_both(tmp_path):
 def test_a_run_inside_the_data_is_no_class(run, tmp_path):
     shutil.copytree(run, write_folder(tmp_path, *shapes(6)) / "runs/first")
     assert wk.load_data(tmp_path).class_names == CLASSES
+
+
+def tree(root, *folders):
+    for seed, name in enumerate(folders):
+        write_folder(root, shapes(5, seed=seed)[0], [0] * 5, [name])
+    return root
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        ("TrainingSet/{}", "TestSet/{}", "test"),
+        ("trainData/{}", "valData/{}", "validation"),
+        ("trainset/{}", "testset/{}", "test"),
+        ("train/{}", "eval/{}", "validation"),
+        ("train/{}", "dev/{}", "validation"),
+        ("seg_train/seg_train/{}", "seg_test/seg_test/{}", "test"),
+        ("archive/train/{}", "archive/test/{}", "test"),
+        ("train/images/{}", "test/images/{}", "test"),
+        ("{}/train", "{}/test", "test"),
+    ],
+)
+def test_the_usual_names_and_places_of_splits(first, second, kind, tmp_path):
+    folders = [pattern.format(name) for pattern in (first, second) for name in ("cat", "dog")]
+    data = wk.load_data(tree(tmp_path, *folders))
+    assert data.class_names == ["cat", "dog"]
+    expected = np.concatenate([shapes(5, seed=seed)[0] for seed in (2, 3)])
+    np.testing.assert_array_equal(next(data.splits[kind].batches((16, 16, 3))), expected)
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ("train", "test"),
+        ("train2017", "val2017"),
+        ("JPEGImages", "SegmentationClass"),
+        ("images", "masks"),
+        ("train/images", "valid/images"),
+        ("images/train", "images/val"),
+        ("cat/train", "cat/test", "dog"),
+    ],
+)
+def test_no_layout_becomes_nonsense_classes(folders, tmp_path):
+    with pytest.raises(wk.InputError, match=r"are no classes|is in none"):
+        wk.load_data(tree(tmp_path, *folders))
+
+
+def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
+    names = ["bullet_train", "dev", "test_tube"]
+    assert wk.load_data(tree(tmp_path, *names)).class_names == names

@@ -89,7 +89,7 @@ def test_densenet_multiplications_are_the_papers():
 )
 def test_the_listed_costs_are_the_models(row):
     listed = int(row["parameters"]), int(row["multiplications"])
-    assert wk.cost_of(wk.create_model(row["model"])) == listed, "run `make costs`"
+    assert wk.cost_of(wk.create_model(row["model"], weights=None)) == listed, "run `make costs`"
 
 
 def test_every_model_is_listed():
@@ -154,7 +154,7 @@ def test_a_resnet_has_the_depth_that_was_asked_for(depth):
         ("nin", {"input_shape": (32, 32)}, "height, width, channels"),
         ("nin", {"classes": 1}, "2 or more"),
         ("pooled_nin", {"zooms": [0]}, "from 0.0625 to 4"),
-        ("nin", {"weights": "imagenet"}, "resnet18 and resnet50"),
+        ("nin", {"weights": "imagenet"}, "resnet18, resnet50 do"),
         ("wsms_preresnet30", {}, "Did you mean wsms_preresnet"),
     ],
 )

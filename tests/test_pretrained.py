@@ -3,31 +3,79 @@ import shutil
 import huggingface_hub
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
+from sklearn.datasets import load_sample_images
 
 import wsms_keras as wk
 from benchmarks import tables, weights
-from tests.helpers import CLASSES, ROOT, as_if_trained, assert_same_weights, photo, shapes, tiny
-from wsms_keras.pretrained import CIFAR10_CLASSES, cifar10_files
+from tests.helpers import CLASSES, ROOT, as_if_trained, assert_same_weights, shapes, tiny
+from wsms_keras.deploy.cpp_loader import Servable
+from wsms_keras.graph.copying import features_of
+from wsms_keras.zoo.weights import cifar10_files
 
-# What timm gives for `photo(224, 224)`: the logits of classes 1 to 4, less that of class 0.
+# What timm gives for `photographs()`: the logits of classes 1 to 3, less that of class 0.
 TIMM_LOGITS = {
-    "resnet18": [4.5499, 1.7934, 1.1516, 1.8823],
-    "resnet50": [1.5124, -1.46, -0.8089, 0.5105],
+    "resnet18": [[-0.2888, 1.0368, 0.9224], [1.583, 2.6271, 1.081]],
+    "resnet50": [[-0.2677, -0.2283, -0.6618], [1.0342, -0.9198, 0.2607]],
+    "mobilenetv3_large": [[-1.554, 0.4447, -0.7552], [-0.021, 1.6693, 2.0054]],
+    "mobilenetv4_small": [[0.4884, -0.288, 1.0458], [0.1744, 0.2608, 0.0617]],
+    "efficientnet_b0": [[1.632, -0.4461, 0.4742], [0.8118, 1.23, 0.9874]],
+    "convnext_tiny": [[-0.2667, -0.5078, -0.6395], [0.7654, 1.3281, 1.0757]],
 }
+DINOV2_FEATURES = [[-5.5098, -1.1207, -0.8125, -3.5358], [4.7338, -0.1151, 0.3916, -2.152]]
+
+
+def photographs():
+    """Parts of the two that come with scikit-learn."""
+    return np.stack([x[100:324, 200:424] for x in load_sample_images().images]).astype("float32")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TIMM_LOGITS)
 def test_the_port_gives_timms_logits_and_its_wsms_form_starts_there(name):
-    x = np.asarray(photo(224, 224), "float32")[None]
-    for prefix in "", "wsms_":
-        logs = np.log(wk.create_model(prefix + name, weights="imagenet")(x))[0]
-        np.testing.assert_allclose(logs[1:5] - logs[0], TIMM_LOGITS[name], atol=1e-3)
+    plain = wk.create_model(name, weights="pretrained")
+    for model in plain, wk.wsms(plain, stages=2):
+        logs = np.log(model(photographs()))
+        np.testing.assert_allclose(logs[:, 1:4] - logs[:, :1], TIMM_LOGITS[name], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_dinov2_gives_the_originals_features_and_knows_no_classes():
+    features = features_of(wk.create_model("dinov2_small", classes=2))(photographs())
+    np.testing.assert_allclose(features[:, :4], DINOV2_FEATURES, atol=1e-3)
+    with pytest.raises(wk.InputError, match="knows no classes"):
+        wk.predict("dinov2_small", photographs())
+
+
+@pytest.mark.slow
+def test_an_imagenet_model_answers_by_name_and_is_served_with_its_own_crop(tmp_path):
+    Image.fromarray(load_sample_images().images[1]).save(flower := tmp_path / "flower.jpg")
+    model = wk.load_model("mobilenetv4_small")
+    (answer,) = wk.predict(model, flower)
+    assert answer["label"] == "daisy"
+    with Servable(wk.export_saved_model(model, tmp_path / "served").path) as servable:
+        served = servable.run("serving_default", image_bytes=[flower.read_bytes()])
+    np.testing.assert_allclose(served["probabilities"][0], answer["probabilities"], atol=0.01)
+
+    renamed = wk.with_classes(model, [f"class {i}" for i in range(1000)])
+    assert wk.predict(renamed, flower)[0]["label"] == "class 985"
+    few = wk.create_model("mobilenetv4_small", ["goldfish", "daisy"])
+    assert wk.predict(few, flower)[0]["label"] == "daisy"
+    assert wk.evaluate(model, ([flower], [985])).per_class == {"daisy": 1}
+
+
+def test_only_the_new_families_come_pretrained_and_their_layers_are_then_fixed():
+    assert not wk.card_of(wk.create_model("resnet18", width=1)).trained
+    with pytest.raises(wk.InputError, match=r"Leave out width.*--weights none"):
+        wk.create_model("mobilenetv3_large", width=0.5)
+    with pytest.raises(wk.InputError, match="nin has no pretrained weights"):
+        wk.create_model("nin", weights="pretrained")
+    assert wk.card_of(wk.create_model("cic3d", weights="pretrained")).trained
 
 
 def test_offline_the_error_names_the_file_and_the_way_out(monkeypatch):
-    def offline(*args):
+    def offline(*args, **kwargs):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
@@ -37,7 +85,7 @@ def test_offline_the_error_names_the_file_and_the_way_out(monkeypatch):
 
 def test_a_file_of_other_weights_is_refused(tmp_path):
     save_file({"conv1.weight": np.zeros((2, 2), "float32")}, tmp_path / "other.safetensors")
-    with pytest.raises(wk.InputError, match="does not hold the weights of timm's resnet18"):
+    with pytest.raises(wk.InputError, match="does not hold the weights of timm/resnet18"):
         wk.create_model("resnet18", weights=tmp_path / "other.safetensors")
 
 
@@ -76,7 +124,7 @@ def test_weights_from_a_file_are_for_their_own_model_or_its_staged_form(tmp_path
 def test_a_cifar10_model_comes_by_name_with_its_classes(name):
     model = wk.create_model(name, weights="cifar10")
     assert wk.cost_of(model) == wk.cost_of(wk.create_model(name))
-    assert wk.classifier.class_names_of(model) == CIFAR10_CLASSES
+    assert wk.card_of(model).classes[::9] == ("airplane", "truck")
     assert_same_weights(model.get_weights(), wk.load_model(name).get_weights())
 
     picture = np.full((32, 32, 3), (130, 180, 240), "uint8")  # grey wings and a fuselage, on sky

@@ -12,10 +12,12 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, photo, python, shapes, tiny
 from tests.pictures import encode, png_header, turned, variants
+from wsms_keras.card import View
 from wsms_keras.data import decoding
 from wsms_keras.deploy import decoding as in_graph
 from wsms_keras.deploy import saved_model
 from wsms_keras.deploy.cpp_loader import Servable
+from wsms_keras.evaluation.classifier import Classifier
 
 SERVED = {name: file for name, (file, _) in variants().items() if name.endswith((".jpg", ".png"))}
 
@@ -48,6 +50,13 @@ def test_the_graph_decodes_as_pillow_does(decoders, name):
 @given(st.integers(1, 400), st.integers(1, 400), st.integers(0, 9), st.sampled_from("<>"))
 def test_at_any_size_and_orientation(decoders, height, width, orientation, endian):
     assert_same_pixels(decoders, turned(photo(height, width), orientation, endian=endian), most=2)
+
+
+@pytest.mark.parametrize("size", [(48, 64), (301, 170), (20, 24), (33, 200)])
+def test_the_graph_crops_as_pillow_does(size):
+    file, view = encode(photo(*size), "PNG"), View((20, 24, 3), crop=0.875)
+    served = in_graph.decode(tf.constant(file), view).numpy()
+    np.testing.assert_allclose(served, decoding.decode(file, view), atol=2)
 
 
 def test_a_served_file_gets_the_answer_that_predict_gives(trained, servable, tmp_path):
@@ -123,9 +132,8 @@ def test_racing_exports_never_overwrite_a_version(tmp_path):
 
 def test_a_damaged_export_is_caught_and_leaves_no_trace(trained, tmp_path, monkeypatch):
     frozen = saved_model.frozen
-    monkeypatch.setattr(
-        saved_model, "frozen", lambda _, shape: frozen(as_if_trained(tiny()), shape)
-    )
+    other = Classifier.of(as_if_trained(tiny()))
+    monkeypatch.setattr(saved_model, "frozen", lambda _: frozen(other))
     with pytest.raises(wk.JobError, match="does not match"):
         wk.export_saved_model(trained, tmp_path / "served")
     assert not list(tmp_path.iterdir())

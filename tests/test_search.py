@@ -47,9 +47,7 @@ def pretend(monkeypatch):
                 history.append(curve(model, recipe, len(history)))
                 callbacks[0].on_epoch_end(len(history) - 1, {"val_accuracy": history[-1]})
             (out / "model.keras").write_text(str(max(history)))
-            return SimpleNamespace(
-                history=history, evaluation=SimpleNamespace(accuracy=max(history))
-            )
+            return SimpleNamespace(history=history, evaluation=SimpleNamespace(merit=max(history)))
 
         calls = []
         monkeypatch.setattr(training, "train", train)
@@ -63,7 +61,7 @@ def test_a_search_ends_with_its_table_plot_and_best_model(search, folder):
     scores = [trial["score"] for trial in search.trials]
     assert scores == sorted(scores, reverse=True)
     assert wk.evaluate(search.model, folder).accuracy == pytest.approx(scores[0], abs=1e-6)
-    assert wk.classifier.class_names_of(search.model) == CLASSES
+    assert list(wk.card_of(search.model).classes) == CLASSES
     assert wk.cost_of(search.model).parameters == search.trials[0]["parameters"]
     with (search.folder / "trials.csv").open() as file:
         assert [float(row["val_accuracy"]) for row in csv.DictReader(file)] == scores

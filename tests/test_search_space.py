@@ -18,7 +18,7 @@ from wsms_keras.tuning.space import Space
 
 @pytest.mark.parametrize("name", wk.list_models())
 def test_every_model_has_choices_that_start_from_its_defaults(name):
-    space, defaults = Space(name), wk.zoo.options_of(name)
+    space, defaults = Space(name, weights=None), wk.zoo.options_of(name)
     options, _ = space.divide(space.declare(kt.HyperParameters()))
     assert space.size > 2
     for option in options.keys() - {"integration_channels", "channels"}:

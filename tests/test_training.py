@@ -154,3 +154,43 @@ def test_no_pipeline_autotunes_since_that_stalls_between_epochs():
     for pipeline in data.train, batches.for_fit():
         assert pipeline.options().autotune.enabled is False
         assert len(list(pipeline)) == len(pipeline)
+
+
+def test_reduce_lr_on_plateau_lowers_the_rate():
+    reduce = keras.callbacks.ReduceLROnPlateau(factor=0.1, patience=1, min_delta=99)
+    wk.train(tiny("nin"), shapes(30), epochs=3, schedule=((0, 1),), callbacks=[reduce])
+    assert float(reduce.model.optimizer.learning_rate) == pytest.approx(0.03 * 0.1**2)
+
+
+def test_a_users_augmentation_runs_after_the_recipes_and_is_checked():
+    seen = []
+
+    def invert(x):
+        seen.append(x)
+        return 255 - x
+
+    recipe = wk.RECIPES["cifar"].but(augmentation=invert)
+    assert recipe.augmentation.flip
+    split = wk.load_data(shapes(30)).splits["train"]
+    batch = Batches(split, (16, 16, 3), recipe.but(batch_size=8), 0, seed=0)[0][0]
+    np.testing.assert_array_equal(batch, 255 - seen[0])
+    with pytest.raises(wk.InputError, match="range of 0–255"):
+        wk.train(tiny("nin"), shapes(30), augmentation=keras.layers.Rescaling(1 / 255))
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 4, 8), (1, 1, 4, 16)])
+def test_muons_update_against_the_singular_values(shape):
+    rng = np.random.default_rng(0)
+    expected, velocity = rng.normal(size=shape), 0
+    variable = keras.Variable(expected.astype("float32"), name="kernel")
+    optimizer = optimizer_for(wk.Recipe(schedule=((0, 1),)), steps=10)
+    for gradient in rng.normal(size=(3, *shape)):
+        optimizer.apply([keras.ops.array(gradient, "float32")], [variable])
+        velocity = 0.9 * velocity + gradient
+        matrix = (gradient + 0.9 * velocity).reshape(-1, shape[3])
+        u, s, vt = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+        for _ in range(3):
+            s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
+        step = 0.2 * max(matrix.shape) ** 0.5 * (u * s) @ vt
+        expected = expected * (1 - 0.03 * 0.05) - 0.03 * step.reshape(shape)
+    np.testing.assert_allclose(variable.numpy(), expected, atol=1e-5)

@@ -1,6 +1,6 @@
 """Write `stored.zip`. Run it with a checkout of commit 11ee890 as the working folder:
 
-    PYTHONPATH=. python /path/to/write.py /path/to/stored.zip
+PYTHONPATH=. python /path/to/write.py /path/to/stored.zip
 """
 
 import contextlib

@@ -66,6 +66,7 @@ class Augmentation:
             raise InputError(
                 f"zoom={self.zoom} must be a smallest and a largest factor, as 0.5, 2."
             )
+        object.__setattr__(self, "zoom", tuple(self.zoom))
         check_choice("flip", self.flip, (False, True))
         check_count("pad", self.pad, least=0)
         check_number("min_area", self.min_area, 0.001, 1)

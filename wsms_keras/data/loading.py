@@ -178,7 +178,7 @@ def open_data(
     if validation_fraction is not None and not 0 < validation_fraction < 1:
         raise InputError(f"validation_fraction={validation_fraction} must be between 0 and 1.")
     splits, pool = read_source(source, multi_label), None
-    check_readable(splits.values())
+    check_readable(splits[name] for name in SPLITS if name in splits)
     if "train" in splits and "validation" not in splits:
         train, validation = divide(splits["train"], validation_fraction, seed)
         pool, splits = _rejoined(train, validation), splits | {"train": train}

@@ -77,8 +77,8 @@ def held_out(
     elif unrecorded and "train" in splits:
         train = splits["train"].subset(splits["train"].column("readable"))
         seen[copies.matches(chosen, copies.fingerprints(train))[:, 0]] = True
-    if not split and unrecorded and all(card.trained for card in cards):
-        words += ", though some may be from a training that the model has no record of"
+    if not split and all(card.trained and not (card.pictures or card.numbered) for card in cards):
+        words += ", with no record of which the model was trained on"
     return HeldOut.without(seen, chosen, words)
 
 

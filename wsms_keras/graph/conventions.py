@@ -59,6 +59,11 @@ def proven_pixels(graph: Graph) -> Pixels | None:
     return None
 
 
+def augments_raw_pixels(prelude: Graph) -> bool:
+    """Whether a layer such as `RandomContrast` would clip pixels that were normalised already."""
+    return any(max(getattr(c.operation, "value_range", None) or [0]) > 16 for c in prelude.calls)
+
+
 def application_pixels(graph: Graph) -> Pixels | None:
     """What the model takes if it is built on one of `keras.applications`, used as documented."""
     names = [call.operation.name for call in graph.calls]

@@ -130,13 +130,17 @@ def read_card(model: keras.Model) -> Card:
     return card
 
 
-def pixels_for_copy(model: keras.Model, card: Card, keeps_answers: bool) -> Pixels:
+def pixels_for_copy(
+    model: keras.Model, card: Card, keeps_answers: bool, after_augmentation: bool = False
+) -> Pixels:
     """What the layers of `model` should be given, inside a model that takes raw pixels."""
     if card.pixels is not None:
         return card.pixels
     graph = Graph.of(model, sized(image_shape(model)))
+    if documented := _documented_pixels(model, graph, after_augmentation):
+        return documented
     if not card.trained:
-        return conventions.application_pixels(graph) or RAW
+        return RAW
     if keeps_answers and not conventions.ignores_range(graph):
         raise _open_range(model)
     warnings.warn(
@@ -195,13 +199,20 @@ def _inherited(model: keras.Model) -> Card:
 
 
 def _read_pixels(model: keras.Model, graph: Graph, trained: bool) -> Pixels | None:
-    if proven := conventions.proven_pixels(graph):
-        return proven
+    return conventions.proven_pixels(graph) or (
+        _documented_pixels(model, graph) if trained else None
+    )
+
+
+def _documented_pixels(
+    model: keras.Model, graph: Graph, after_augmentation: bool = False
+) -> Pixels | None:
     # A top that its user has trained was fitted to whatever they gave the backbone.
     head = head_of(model)
     own_top = isinstance(head, keras.layers.Dense) and len(graph.output.shape) == 2
     retrained = own_top and head.units != IMAGENET_CLASSES and has_learnt(head)
-    return conventions.application_pixels(graph) if trained and not retrained else None
+    clipped = not after_augmentation and conventions.augments_raw_pixels(graph.prelude())
+    return None if retrained or clipped else conventions.application_pixels(graph)
 
 
 def _with_output(card: Card, model: keras.Model, graph: Graph) -> Card:

@@ -34,14 +34,11 @@ def is_trained(model: keras.Model) -> bool:
 
 
 def learnt_layers(model: keras.Model) -> list[keras.Layer]:
-    """The layers that are not as they started. A bare kernel goes by the next layer's verdict."""
-    learnt, verdict = [], None
-    for layer in reversed([layer for layer in layers_in(model) if layer.weights]):
-        own = has_learnt(layer)
-        verdict = verdict if own is None else own
-        if _has_moved(layer) if verdict is None else verdict:
-            learnt.append(layer)
-    return learnt[::-1]
+    """The layers that are not as they started."""
+    verdicts = ((layer, has_learnt(layer)) for layer in layers_in(model))
+    return [
+        layer for layer, verdict in verdicts if verdict or (verdict is None and _has_moved(layer))
+    ]
 
 
 def digest_of(layers: Iterable[keras.Layer]) -> str:
@@ -54,7 +51,8 @@ def digest_of(layers: Iterable[keras.Layer]) -> str:
 
 def _has_moved(layer: keras.Layer) -> bool:
     """Keras's random initialisers repeat their draw, so a fresh kernel can be recognised."""
-    kernel, start = getattr(layer, "kernel", None), getattr(layer, "kernel_initializer", None)
+    kernel = getattr(layer, "kernel", None)
+    start = getattr(layer, "kernel_initializer", getattr(layer, "depthwise_initializer", None))
     if kernel is None or start is None:
         return False
     return not np.array_equal(np.array(kernel), np.array(start(kernel.shape)))

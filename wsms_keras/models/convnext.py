@@ -69,6 +69,7 @@ FAMILIES = [
         },
         pretrained=True,
         trained_recipe="transfer",
+        finetune_rate=1e-4,
         space=family.narrower_and_wider,
         wsms_space=family.IMAGENET_WSMS_SPACE,
         use="for ImageNet's own classes",

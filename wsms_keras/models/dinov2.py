@@ -74,7 +74,7 @@ FAMILIES = [
         name="dinov2",
         build=dinov2,
         sizes={"dinov2_small": {}},
-        sides=(112, 168),
+        sides=(224, 224),
         transforms=(),  # It has one resolution level, and its attention spans the picture.
         weights={
             "dinov2_small": family.HubWeights(
@@ -87,6 +87,7 @@ FAMILIES = [
         },
         pretrained=True,
         trained_recipe="transfer",
+        finetune_rate=1e-5,
         space=family.narrower_and_wider,
         use="the most accurate on photographs",
     )

@@ -60,7 +60,7 @@ class Family:
         pretrained: Whether it comes with its weights unless told otherwise.
         recipe, trained_recipe, paper_recipe: The `Recipe`, or its name, for training it from
             nothing, for training it further, and as its paper does.
-        finetuning: Changes to `trained_recipe` that its weights need.
+        finetune_rate: The learning rate at which AdamW fine-tunes it.
         space: From the builder's defaults to the choices that a search tries, the default first.
         wsms_space: The same for its `wsms_` form, where those differ from the usual ones.
         searches_first: Whether a greedy search takes its choices before a transform's.
@@ -78,7 +78,7 @@ class Family:
     recipe: Any = "default"
     trained_recipe: Any = "finetune"
     paper_recipe: Any = None
-    finetuning: Options = field(default_factory=dict)
+    finetune_rate: float = 3e-4
     space: Callable[[Options], Choices] = no_choices
     wsms_space: Choices = field(default_factory=dict)
     searches_first: bool = False

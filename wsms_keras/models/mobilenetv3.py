@@ -55,7 +55,7 @@ FAMILIES = [
         name="mobilenetv3",
         build=mobilenetv3,
         sizes={"mobilenetv3_large": {}},
-        sides=(128, 224),
+        sides=(128, 288),
         weights={
             "mobilenetv3_large": family.HubWeights(
                 "timm/mobilenetv3_large_100.ra_in1k",

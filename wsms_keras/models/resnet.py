@@ -100,6 +100,7 @@ FAMILIES = [
             for name, revision in REVISIONS.items()
         },
         paper_recipe="resnet",
+        finetune_rate=2e-3,
         space=family.narrower_and_wider,
         wsms_space=family.IMAGENET_WSMS_SPACE,
         use="to fine-tune on what is unlike photographs",

@@ -21,7 +21,7 @@ from wsms_keras.graph.learning import digest_of
 
 FILE = "features.npz"
 SAVE_EVERY = 60  # seconds
-BATCH_PIXELS = 16 * 168**2
+BATCH_PIXELS = 16 * 224**2
 
 
 @dataclass

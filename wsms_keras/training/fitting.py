@@ -67,7 +67,8 @@ class Fitting:
         )
         self.trainee = self._compiled_trainee()
         self.state = [*self.trainee.trainable_variables, *self.trainee.non_trainable_variables]
-        self.state += self.trainee.optimizer.variables
+        self.fixed_rate = schedule_of(self.trainee.optimizer).fixed  # which is saved by its name
+        self.state += [v for v in self.trainee.optimizer.variables if v is not self.fixed_rate]
         self.checkpoint = folder.load() if folder else Checkpoint()
         self._set_state(seed)
 
@@ -132,7 +133,7 @@ class Fitting:
         if self.checkpoint.state:
             for variable, value in zip(self.state, self.checkpoint.state, strict=True):
                 variable.assign(value)
-            schedule_of(self.trainee.optimizer).fixed.assign(self.checkpoint.fixed_rate)
+            self.fixed_rate.assign(self.checkpoint.fixed_rate)
             return
         self.devices.copy_from_chief(self.trainee.weights)
         reseed(self.state, np.random.default_rng(seed))
@@ -153,7 +154,7 @@ class Fitting:
     def _save(self) -> None:
         if self.folder and self.devices.worker == 0:
             self.checkpoint.state = [variable.numpy() for variable in self.state]
-            self.checkpoint.fixed_rate = float(schedule_of(self.trainee.optimizer).fixed.numpy())
+            self.checkpoint.fixed_rate = float(self.fixed_rate.numpy())
             self.folder.save(self.checkpoint, self.model)
 
     def _what_is_kept(self) -> str:

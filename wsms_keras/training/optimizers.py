@@ -20,6 +20,7 @@ def schedule_of(optimizer: keras.Optimizer) -> "Piecewise":
 
 
 def _unscaled(recipe: Recipe, steps: int) -> keras.Optimizer:
+    assert recipe.learning_rate
     rate = Piecewise(recipe.learning_rate, [(t * steps, share) for t, share in recipe.schedule])
     if recipe.optimizer == "sgd":
         return L2SGD(recipe.weight_decay, learning_rate=rate, momentum=recipe.momentum)
@@ -41,14 +42,15 @@ class Piecewise(keras.optimizers.schedules.LearningRateSchedule):
 
     def __init__(self, peak: float, points: list[tuple[float, float]]) -> None:
         self.peak, self.points = peak, points
-        self.fixed = keras.Variable(-1.0, trainable=False, name="fixed_rate")  # none, if negative
+        self.fixed: Any = -1.0  # a rate in place of all this, unless it is negative
 
     def __call__(self, step: Any) -> Any:
         step, share = ops.cast(step, "float32"), ops.convert_to_tensor(self.points[0][1], "float32")
         for (start, before), (end, after) in itertools.pairwise(self.points):
             progress = ops.clip((step - start) / (end - start), 0, 1) if end > start else 1.0
             share = ops.where(step >= start, before * (1 - progress) + after * progress, share)
-        return ops.where(self.fixed >= 0, self.fixed, self.peak * share)
+        fixed = ops.convert_to_tensor(self.fixed)
+        return ops.where(fixed >= 0, fixed, self.peak * share)
 
 
 class SettableRate(keras.Optimizer):
@@ -60,6 +62,7 @@ class SettableRate(keras.Optimizer):
     def __init__(self, learning_rate: Piecewise, **kwargs: Any) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.schedule = learning_rate
+        learning_rate.fixed = self.add_variable((), keras.initializers.Constant(-1), "float32")
 
     @property
     def learning_rate(self) -> Any:

@@ -3,16 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from wsms_keras.card import head_of
 from wsms_keras.data import Split, record
 from wsms_keras.data.dividing import grouped
+from wsms_keras.evaluation import Evaluation, metrics, scoring
 from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.held_out import HeldOut
 from wsms_keras.layers import Preprocess
 from wsms_keras.training.batches import picture_weights
 from wsms_keras.training.features import Extractor
 from wsms_keras.training.recipes import RECIPES, Recipe
 from wsms_keras.training.regression import Choice, Problem, cross_validated
+
+# Between the two highest logits. Rounding in the features could turn so close a call, so the model
+# itself decides it.
+CLOSE_CALL = 0.7
 
 
 class Probe:
@@ -63,6 +70,20 @@ class Probe:
         head = problem.solve(choice.penalty)
         self.head.set_weights([head[:-1] / length, head[-1] - centre @ head[:-1] / length])
         return choice
+
+    def score(self, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
+        """The model's own accuracy, for the most part from the quicker features."""
+        classifier, split = self.classifier, held.split
+        if classifier.card.multi_label:
+            return scoring.score(classifier, held, fit_thresholds)
+        kernel, bias = self.head.get_weights()
+        logits = self.extractor.of(split) @ kernel + bias
+        probabilities = special.softmax(logits, axis=1)
+        second, first = np.partition(logits, -2, axis=1)[:, -2:].T
+        if (is_close := first - second < CLOSE_CALL).any():
+            batches = classifier.probabilities(split.subset(is_close).batches(classifier.view))
+            probabilities[is_close] = np.concatenate(list(batches))
+        return metrics.score([probabilities], held)
 
     def _recall(self, splits: tuple[Split, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Note the labels of `splits`, and give the features and flags of the other pictures."""

@@ -26,7 +26,7 @@ class Recipe:
         epochs: None gives small data more of them, from 10 to 40.
         batch_size: Over all devices. None gives 16 to 64, by the data's size.
         optimizer: "muon", "adamw", or "sgd", whose weight decay is true L2.
-        learning_rate: At its peak.
+        learning_rate: At its peak. None is the one for fine-tuning the model's family by AdamW.
         schedule: Points of (share of the run, share of the rate), joined by straight lines.
         momentum: SGD's and Muon's, and AdamW's first beta.
         weight_decay: Muon and AdamW spare biases and normalisations.
@@ -49,7 +49,7 @@ class Recipe:
     epochs: int | None = None
     batch_size: int | None = None
     optimizer: str = "muon"
-    learning_rate: float = 0.03
+    learning_rate: float | None = 0.03
     schedule: tuple[tuple[float, float], ...] = ((0, 0.1), (0.1, 1), (1, 0))
     momentum: float = 0.9
     weight_decay: float = 0.05
@@ -72,7 +72,8 @@ class Recipe:
         check_choice("precision", self.precision, (None, *PRECISIONS))
         if not isinstance(self.class_weights, Mapping):
             check_choice("class_weights", self.class_weights, (None, "balanced"))
-        check_number("learning_rate", self.learning_rate, least=1e-12)
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate, least=1e-12)
         check_number("weight_decay", self.weight_decay)
         for name in "momentum", "label_smoothing":
             check_number(name, getattr(self, name), most=1)
@@ -146,7 +147,15 @@ RECIPES = {
     "finetune": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True).but(
         zoom=(0.3, 1.4), zoom_share=0.6
     ),
-    "transfer": Recipe(learning_rate=3e-3, freeze_norms=True, relative_steps=True, probe=True),
+    "transfer": Recipe(
+        batch_size=32,
+        optimizer="adamw",
+        learning_rate=None,
+        weight_decay=0.01,
+        augmentation=Augmentation(shift=1 / 16, zoom=(0.8, 1.2), colour=0.3),
+        freeze_norms=True,
+        probe=True,
+    ),
     "cifar": Recipe().but(flip=True),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
@@ -164,17 +173,25 @@ RECIPES = {
 
 def recipe_for(model: keras.Model | Card, recipe: str | Recipe | None) -> Recipe:
     card = model if isinstance(model, Card) else read_card(model)
-    family = FAMILIES.get(card.family or "", Family("", keras.Model, {}))
+    family = _family_of(card)
     if recipe == "paper" and (recipe := family.paper_recipe) is None:
         raise InputError(f"Neither paper trains this model. Name one of {list(RECIPES)}.")
     if recipe is None and card.trained:
-        usual = recipe_for(card, family.trained_recipe).but(**family.finetuning)
+        usual = recipe_for(card, family.trained_recipe)
         # The features of a transform's added layers have yet to be learnt.
         return usual.but(probe=False) if card.transforms else usual
     if isinstance(recipe := recipe or family.recipe, Recipe):
         return recipe
     check_choice("recipe", recipe, ("paper", *RECIPES))
     return RECIPES[recipe]
+
+
+def rate_of(recipe: Recipe, card: Card) -> float:
+    return recipe.learning_rate or _family_of(card).finetune_rate
+
+
+def _family_of(card: Card) -> Family:
+    return FAMILIES.get(card.family or "", Family("from elsewhere", keras.Model, {}))
 
 
 def for_fine_tuning(recipe: Recipe, images: int) -> Recipe:

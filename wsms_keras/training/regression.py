@@ -1,9 +1,11 @@
 """A logistic regression, with its L2 penalty chosen by cross-validation over whole groups."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
+from threadpoolctl import ThreadpoolController
 
 PENALTIES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
 FOLDS = 5
@@ -38,7 +40,11 @@ class Problem:
 
         first = (self.prior if start is None else start).ravel()
         options = {"maxiter": 200, "ftol": 1e-6}
-        found = optimize.minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
+        # NumPy and SciPy each have a pool of threads, and on small steps the two fight for cores.
+        with _threads().limit(limits=1 if self.x.size * len(self.prior[0]) < 1e8 else None):
+            found = optimize.minimize(
+                objective, first, jac=True, method="L-BFGS-B", options=options
+            )
         return found.x.reshape(self.prior.shape)
 
     def check(self, head: np.ndarray) -> np.ndarray:
@@ -103,3 +109,8 @@ def _folds(problem: Problem, groups: np.ndarray, scored: np.ndarray) -> np.ndarr
         (np.bincount(classes)[classes] < 2) | np.isin(np.arange(len(first)), members[~scored])
     ] = -1
     return folds[members]
+
+
+@functools.cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()

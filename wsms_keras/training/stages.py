@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from wsms_keras import runtime
 from wsms_keras.card import attach, head_of
 from wsms_keras.data import Split, record
 from wsms_keras.errors import JobError
@@ -16,11 +17,11 @@ from wsms_keras.evaluation.held_out import HeldOut
 from wsms_keras.evaluation.scoring import score
 from wsms_keras.graph.copying import features_of
 from wsms_keras.graph.learning import digest_of
-from wsms_keras.training.distribution import Devices
+from wsms_keras.training.distribution import Devices, default_precision
 from wsms_keras.training.features import Extractor, Features
 from wsms_keras.training.fitting import Fitting, validation_logs
 from wsms_keras.training.probe import Probe
-from wsms_keras.training.recipes import Recipe, for_fine_tuning
+from wsms_keras.training.recipes import Recipe, for_fine_tuning, rate_of
 from wsms_keras.training.regression import Choice
 from wsms_keras.training.run_folder import History, RunFolder
 from wsms_keras.training.sides import Sides
@@ -57,7 +58,9 @@ class Stages:
         challenger: Callable[[], Classifier] | None,
     ) -> tuple[Outcome, Evaluation]:
         """The best model, with its card, and its score on the last of the splits."""
-        backbone = features_of(classifier.model) if self.recipe.probe else None
+        # The regression is a softmax, or a sigmoid for each of several labels.
+        fits = classifier.card.output == "softmax" or classifier.card.multi_label
+        backbone = features_of(classifier.model) if self.recipe.probe and fits else None
         if backbone is None:
             return self._finish(self._fit(classifier, self.recipe))
 
@@ -69,20 +72,20 @@ class Stages:
             frozen, tuned = self._fine_tune(frozen, challenger, reason)
             if tuned is not None:
                 return self._finish(tuned)
-        if (spare := self.sides.spare) is None:
-            return self._finish(frozen)
-        probe.fit(self.sides.train, spare, penalty=choice.penalty)
+        if (spare := self.sides.spare) is not None:
+            probe.fit(self.sides.train, spare, penalty=choice.penalty)
+        finished = self._finish(frozen, probe, also=spare)
         self._keep(extractor.features)
-        return self._finish(frozen, also=spare)
+        return finished
 
     def _probe(self, probe: Probe) -> tuple[Outcome, Choice]:
         choice, extractor = probe.fit(self.sides.train), probe.extractor
+        computed, scored = extractor.computed, probe.score(self.sides.validation, True)
         self._keep(extractor.features)
-        scored = self._validate(probe.classifier)
         recalled = f", with {probe.recalled:,} earlier ones" * bool(probe.recalled)
         self.say(
             f"Fitted the last layer on the features of {len(self.sides.train):,} pictures "
-            f"({extractor.computed:,} new){recalled}. Validation {scored.merit:.1%}."
+            f"({computed:,} new){recalled}. Validation {scored.merit:.1%}."
         )
         row = {"epoch": 0, "accuracy": choice.accuracy, "loss": choice.loss}
         row = {key: value for key, value in row.items() if np.isfinite(value)}
@@ -113,6 +116,8 @@ class Stages:
             return frozen, None
         self.say(f"{reason}, so fine-tuning {classifier.model.name}.")
         recipe = for_fine_tuning(self.recipe, len(self.sides.train))
+        if challenger and recipe.precision is None and runtime.has_fast_bfloat16():
+            recipe = recipe.but(precision="mixed_bfloat16")
         tuned = self._fit(classifier, recipe)
         history = frozen.history + tuned.history
         is_better = tuned.validation.merit > frozen.validation.merit
@@ -126,17 +131,20 @@ class Stages:
         return replace(frozen, history=history), None
 
     def _fit(self, classifier: Classifier, recipe: Recipe) -> Outcome:
-        recipe = recipe.for_images(len(self.sides.train))
+        recipe = recipe.for_images(len(self.sides.train)).but(
+            learning_rate=rate_of(recipe, classifier.card),
+            precision=recipe.precision or default_precision(),
+        )
         fitting = Fitting(classifier, self.sides, recipe, self.seed, self.devices, self.folder)
         checkpoint = fitting.run(self.callbacks, self.verbose)
         classifier.model.set_weights(checkpoint.best_weights)
-        scored = self._validate(classifier)
+        scored = score(classifier, self.sides.validation, fit_thresholds=True)
         return Outcome(classifier, checkpoint.history, checkpoint.best_epoch, scored)
 
-    def _validate(self, classifier: Classifier) -> Evaluation:
-        return score(classifier, self.sides.validation, fit_thresholds=True)
-
-    def _finish(self, outcome: Outcome, also: Split | None = None) -> tuple[Outcome, Evaluation]:
+    def _finish(
+        self, outcome: Outcome, probe: Probe | None = None, also: Split | None = None
+    ) -> tuple[Outcome, Evaluation]:
+        """`also` holds pictures that it has learnt from, beyond the training split."""
         model, sides, scored = outcome.classifier.model, self.sides, outcome.validation
         changes: dict[str, Any] = {
             "pictures": sides.pictures if also is None else record.including(sides.pictures, also),
@@ -149,7 +157,11 @@ class Stages:
         if sides.test is not None:
             seen = record.seen_in(card.pictures, sides.test)
             held = HeldOut.without(seen, sides.test, "the test split")
-            scored = score(classifier, held) if held.is_fair else scored
+            if held.is_fair and probe:
+                probe.classifier = classifier  # with its thresholds
+                scored = probe.score(held)
+            elif held.is_fair:
+                scored = score(classifier, held)
         scored = scored if held.is_fair else Evaluation.of_nothing(held)
         return replace(outcome, classifier=classifier), scored
 

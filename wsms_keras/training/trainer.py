@@ -121,12 +121,13 @@ def train(
     if folder and not is_format1:
         check_reloadable(start.model)
 
-    origin = _origin(start.model, folder, is_format1)
+    origin = _origin(start.model if isinstance(model, str) else model, folder, is_format1)
     classifier = _prepared(start.model, data)
     usual = start.recipe or recipe_for(classifier.card.but(trained=origin["trained"]), None)
     chosen = (recipe_for(classifier.card, recipe) if recipe else usual).but(**changes)
-    chosen = chosen if chosen.probe else chosen.for_images(len(data.splits["train"]))
-    chosen = chosen.but(precision=chosen.precision or default_precision())
+    if not chosen.probe:  # Otherwise they are settled only if there are epochs to run.
+        chosen = chosen.for_images(len(data.splits["train"]))
+        chosen = chosen.but(precision=chosen.precision or default_precision())
     data.decode(classifier.view)
     say(f"{start.model.name} on {replace(data, input_shape=classifier.view.shape)}")
     sides = Sides.of(data, classifier)

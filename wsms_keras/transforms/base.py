@@ -11,7 +11,7 @@ from keras import KerasTensor, layers
 from wsms_keras.card import RAW, attach
 from wsms_keras.errors import InputError
 from wsms_keras.graph.backbone import Backbone, classes_of, has_top
-from wsms_keras.graph.conventions import measured_pixels
+from wsms_keras.graph.conventions import augments_raw_pixels, measured_pixels
 from wsms_keras.graph.copying import Copies
 from wsms_keras.graph.intake import pixels_for_copy, read_card
 from wsms_keras.layers import Preprocess
@@ -43,7 +43,10 @@ class Rebuild:
     def start(self, shape: parts.Shape) -> tuple[KerasTensor, KerasTensor]:
         """The new model's raw input, and what the trunk expects in its place."""
         images = keras.Input(shape, name="images")
-        return images, self.backbone.prelude.replay(self._first(images), self.copies.of)
+        prelude = self.backbone.prelude
+        if not self.backbone.preprocess and self._first.normalises and augments_raw_pixels(prelude):
+            return images, self._first(prelude.replay(images, self.copies.of))
+        return images, prelude.replay(self._first(images), self.copies.of)
 
     def finish(self, result: keras.Model, dense: layers.Dense, transform: str) -> keras.Model:
         """Give `result` its weights and its card. `dense` is its classifier."""
@@ -82,4 +85,5 @@ class Rebuild:
             return {"mean": mean, "std": std, "reverse_channels": own.reverse_channels}
         if preprocess is None:
             return {}
-        return asdict(pixels_for_copy(self.model, self.card, bool((self.sources != NEW).any())))
+        keeps_answers = bool((self.sources != NEW).any())
+        return asdict(pixels_for_copy(self.model, self.card, keeps_answers, True))

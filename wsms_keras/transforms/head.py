@@ -96,13 +96,17 @@ def card_for(model: keras.Model, card: Card, classes: parts.Classes, sources: np
     names, kept = parts.names_of(classes), int((sources != NEW).sum())
     if card.trained and kept < len(sources):
         share = f" for {len(sources) - kept} of {len(sources)} classes" if kept else ""
-        log.warning(f"The last layer of {model.name} starts again{share}. Train it before use.")
+        say_starts_again(model.name, share)
     card = card.but(pixels=RAW, fitted=None)
     if np.array_equal(sources, np.arange(class_count(model))):
         return card.but(classes=names or card.classes)
     return card.without_classes().but(
         classes=names, crop=card.crop if kept == len(sources) else None
     )
+
+
+def say_starts_again(name: str, share: str = " for the new classes") -> None:
+    log.warning(f"The last layer of {name} starts again{share}.")
 
 
 def carry_over(old: keras.Layer, new: keras.Layer, sources: np.ndarray) -> None:

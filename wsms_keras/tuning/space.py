@@ -14,7 +14,7 @@ from wsms_keras.card import Card
 from wsms_keras.errors import InputError, check_choice
 from wsms_keras.models.family import around
 from wsms_keras.models.parts import Classes, Shape
-from wsms_keras.training.recipes import SETTINGS, recipe_for
+from wsms_keras.training.recipes import SETTINGS, rate_of, recipe_for
 from wsms_keras.zoo import registry
 from wsms_keras.zoo.creation import DEFAULT, Weights, is_from_hub, settled_weights
 
@@ -104,7 +104,8 @@ def usual_choices(entry: registry.Entry, weights: Weights) -> Values:
         transform |= {"integration_channels": [128, 64, 256]} | family.wsms_space
     transform |= around(own, "zooms", (0.5, 1.0), (0.71, 1.0), (0.35, 0.5, 0.71))
     if weights is not None:  # They fix the backbone, and an earlier run's fix the rest too.
-        rate = recipe_for(Card(family=family.name, trained=True), None).learning_rate
+        card = Card(family=family.name, trained=True)
+        rate = rate_of(recipe_for(card, None), card)
         rates = {"learning_rate": [rate, *(float(f"{rate * k:.0e}") for k in (1 / 3, 10 / 3))]}
         return rates | transform if is_from_hub(weights) else rates
     backbone = family.space(entry.backbone_options)

@@ -12,7 +12,7 @@ from wsms_keras.files import PathLike
 from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.models import parts
 from wsms_keras.models.parts import Classes, Shape
-from wsms_keras.transforms.head import set_multi_label, with_classes
+from wsms_keras.transforms.head import say_starts_again, set_multi_label, with_classes
 from wsms_keras.zoo import weights as pretrained
 from wsms_keras.zoo.loading import load_model
 from wsms_keras.zoo.registry import BUILT_IN, TRANSFORMS, Entry, entry_for, entry_of
@@ -135,16 +135,19 @@ def _from_hub(
     arguments: dict[str, Any] = {}
     if shape is not None and tuple(shape)[2:] in ((), (3,)):
         arguments["input_shape"], shape = (*shape[:2], 3), None
-    if classes is not None and not _shares_imagenet_classes(entry, classes):
+    source = entry.family.weights.get(entry.backbone)
+    if classes is not None and source and not (source.classifier and _are_imagenets(classes)):
         arguments["classes"], classes = classes, None  # which saves copying the whole model
+        if source.classifier:
+            say_starts_again(entry.name)
     model = pretrained.hub_model(entry, file, **arguments)
     return model if classes is None and shape is None else with_classes(model, classes, shape)
 
 
-def _shares_imagenet_classes(entry: Entry, classes: Classes) -> bool:
-    source, known = entry.family.weights.get(entry.backbone), pretrained.imagenet_classes()
-    shared = parts.count_of(classes) == len(known) or {*(parts.names_of(classes) or ())} & {*known}
-    return bool(source and source.classifier and shared)
+def _are_imagenets(classes: Classes) -> bool:
+    """Its thousand, some of them, or all and more. One daisy among other flowers is chance."""
+    known, names = set(pretrained.imagenet_classes()), set(parts.names_of(classes) or [""])
+    return parts.count_of(classes) == len(known) or names <= known or names >= known
 
 
 def _stored(entry: Entry, weights: PathLike) -> keras.Model:

@@ -10,7 +10,7 @@ from typing import Any
 
 from wsms_keras.data.sources import arrays, coco, folders, tables, tf_data, tfds, voc, yolo
 from wsms_keras.data.sources.annotations import Annotation, splits_of
-from wsms_keras.data.sources.names import split_called
+from wsms_keras.data.sources.names import split_called, text_of
 from wsms_keras.data.splits import Split
 from wsms_keras.errors import InputError
 
@@ -99,5 +99,5 @@ def _annotations_in(root: Path, columns: Mapping[str, str], several: bool) -> li
     # A table that only repeats the folders' names, such as a list of predictions, adds nothing.
     adds = any(each.split or each.group or each.objects for each in found)
     named = {label for each in found for label in each.labels}
-    repeats = named <= {part for each in found for part in Path(each.path).parts[:-1]}
+    repeats = named <= {text_of(p.name) for up in ("*/", "*/*/") for p in root.glob(up)}
     return [] if repeats and not adds and not columns else found
