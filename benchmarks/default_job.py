@@ -70,10 +70,11 @@ def measure(contender: str, root: Path, seed: int, torch_python: str) -> dict[st
         printed = subprocess.check_output([*command, *CONTENDERS[contender]], env=env, text=True)
         seconds = time.perf_counter() - start
         if is_script:
-            return {"accuracy": float(printed), "seconds": seconds, "kept": "frozen"}
+            return {"accuracy": float(printed), "seconds": seconds, "kept": "frozen", "left_out": 0}
         result = json.loads(Path(scratch, "run/result.json").read_text())
     kept = f"epoch {result['best_epoch']}" if result["best_epoch"] else "frozen"
-    return {"accuracy": result["evaluation"]["accuracy"], "seconds": seconds, "kept": kept}
+    accuracy, left_out = (result["evaluation"][key] for key in ("accuracy", "left_out"))
+    return {"accuracy": accuracy, "seconds": seconds, "kept": kept, "left_out": left_out}
 
 
 def main() -> None:

@@ -24,12 +24,12 @@ normalise = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 prepare = transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor(), normalise])
 
 
-def features(split: str) -> tuple[np.ndarray, list[int]]:
+def features(split: str) -> tuple[np.ndarray, list[str]]:
     pictures = datasets.ImageFolder(f"{folder}/{split}", prepare)
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
         outputs = (backbone(x) for x, _ in torch.utils.data.DataLoader(pictures, 16))
         vectors = torch.cat([getattr(y, "pooler_output", y).float().clone() for y in outputs])
-    return vectors.numpy(), pictures.targets
+    return vectors.numpy(), [pictures.classes[label] for label in pictures.targets]
 
 
 print(LogisticRegression(max_iter=1000).fit(*features("train")).score(*features("test")))

@@ -19,7 +19,7 @@ RECURSION_LIMIT = 20_000
 # What TensorFlow and LiteRT print whatever the log level is, when nothing is wrong.
 ROUTINE = re.compile(
     rb"I\d{4} |INFO: |WARNING: All log messages before absl|fully_quantize: "
-    rb"|.*(Ignored (output_format|drop_control_dependency)|oneDNN supports DT_)"
+    rb"|.*(Ignored (output_format|drop_control_dependency)|oneDNN supports DT_|Skipping runtime)"
 )
 NO_GPU = re.compile(rb".*failed call to cuInit")
 RECORD_START = re.compile(rb"^(?=[IWEF]\d{4} |[A-Z]{4,}: |fully_quantize|Traceback)", re.MULTILINE)

@@ -165,7 +165,7 @@ def _walk(
 def _number(content: Any, at: Any, size: int, little: Any = False) -> Any:
     """The unsigned integer of `size` bytes at each position in `at`, or 0 past the end."""
     digits = tf.io.decode_raw(_part(content, at, size), tf.uint8, fixed_length=size)
-    places = tf.constant([256**i for i in range(size)], tf.int64)
+    places = 256 ** np.arange(size, dtype="int64")
     return tf.reduce_sum(tf.cast(digits, tf.int64) * tf.where(little, places, places[::-1]), -1)
 
 

@@ -21,6 +21,10 @@ def copy_of(operation: Any, kind: Any = None, **changes: Any) -> Any:
     """A new operation, with no weights yet, configured as `operation` is but for `changes`."""
     if isinstance(operation, layers.Lambda):  # Its config would lose the function's globals.
         return layers.Lambda(operation.function, arguments=operation.arguments, **changes)
+    if type(operation) is layers.LayerNormalization and operation.built:
+        # Building turns its axis into a number, which is wrong on a map where it met a vector.
+        is_last = list(operation.axis) == [len(operation.input.shape) - 1]
+        changes = {"axis": -1} | changes if is_last else changes
     if not is_custom(operation):
         return (kind or type(operation)).from_config(operation.get_config() | changes)
     try:

@@ -194,6 +194,7 @@ def _family_of(card: Card) -> Family:
     return FAMILIES.get(card.family or "", Family("from elsewhere", keras.Model, {}))
 
 
-def for_fine_tuning(recipe: Recipe, images: int) -> Recipe:
-    """A pretrained network needs far fewer epochs than `for_images` gives."""
-    return recipe.but(epochs=recipe.epochs or min(max(round(250 / math.sqrt(images)), 3), 15))
+def for_fine_tuning(recipe: Recipe, images: int, has_head: bool = True) -> Recipe:
+    """A pretrained network needs few epochs, and half as many once its last layer is fitted."""
+    epochs = min(round(250 / math.sqrt(images)), 15) // (2 if has_head else 1)
+    return recipe.but(epochs=recipe.epochs or max(epochs, 3))

@@ -115,7 +115,7 @@ class Stages:
             self.say(f"{reason}, but fine-tuning is not possible. {error}")
             return frozen, None
         self.say(f"{reason}, so fine-tuning {classifier.model.name}.")
-        recipe = for_fine_tuning(self.recipe, len(self.sides.train))
+        recipe = for_fine_tuning(self.recipe, len(self.sides.train), has_head=not challenger)
         if challenger and recipe.precision is None and runtime.has_fast_bfloat16():
             recipe = recipe.but(precision="mixed_bfloat16")
         tuned = self._fit(classifier, recipe)
