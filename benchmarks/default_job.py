@@ -1,4 +1,4 @@
-"""`wsms-keras train` with no options, beside a PyTorch script: whole commands, from a cold cache."""
+"""`wsms-keras train` with no options beside a PyTorch script: whole commands, with no cache."""
 
 import argparse
 import json

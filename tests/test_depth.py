@@ -55,8 +55,8 @@ def test_the_card_keeps_the_range_for_predict_and_the_server(tmp_path):
         wk.predict(model, dark)
     wk.train(model, photos, tmp_path / "run", epochs=2, verbose=False)
     expected = wk.predict(model, X[1, ..., 0])[0]["probabilities"]
-    for given in dark, X[1, ..., 0].astype("uint16") * 16:
-        assert wk.predict(tmp_path / "run", given)[0]["probabilities"] == pytest.approx(expected)
+    for image in dark, X[1, ..., 0].astype("uint16") * 16:
+        assert wk.predict(tmp_path / "run", image)[0]["probabilities"] == pytest.approx(expected)
     with Servable(wk.export_saved_model(model, tmp_path / "served").path) as servable:
         served = servable.run("serving_default", image_bytes=[dark.read_bytes()])
     np.testing.assert_allclose(served["probabilities"][0], expected, atol=1e-4)
