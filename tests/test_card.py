@@ -85,9 +85,12 @@ def test_an_open_range_is_refused_by_every_job_until_it_is_declared(pixels, give
     np.testing.assert_allclose(answers(wk.wsms(mine, stages=2)), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("scale", "is_proven"), [(1, True), (1 / 255, False)])
-def test_batch_statistics_prove_raw_pixels_and_nothing_else(scale, is_proven):
-    model = net(middle=[layers.BatchNormalization(momentum=0)])
+@pytest.mark.parametrize(
+    ("scale", "activation", "is_proven"),
+    [(1, None, True), (1 / 255, None, False), (1 / 255, "tanh", False)],
+)
+def test_batch_statistics_prove_raw_pixels_and_nothing_else(scale, activation, is_proven):
+    model = net(middle=[layers.Activation(activation), layers.BatchNormalization(momentum=0)])
     model(X * scale, training=True)
     if is_proven:
         np.testing.assert_allclose(answers(model), model(X[:6]), atol=1e-5)

@@ -55,7 +55,7 @@ def test_the_card_keeps_the_range_for_predict_and_the_server(tmp_path):
         wk.predict(model, dark)
     wk.train(model, photos, tmp_path / "run", epochs=2, verbose=False)
     expected = wk.predict(model, X[1, ..., 0])[0]["probabilities"]
-    for image in dark, X[1, ..., 0].astype("uint16") * 16:
+    for image in dark, X[1, ..., 0].astype("uint16") * 16, X[1, ..., 0].astype("float32"):
         assert wk.predict(tmp_path / "run", image)[0]["probabilities"] == pytest.approx(expected)
     with Servable(wk.export_saved_model(model, tmp_path / "served").path) as servable:
         served = servable.run("serving_default", image_bytes=[dark.read_bytes()])

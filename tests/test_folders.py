@@ -212,6 +212,13 @@ def test_no_layout_becomes_nonsense_classes(folders, tmp_path):
         wk.load_data(tree(tmp_path, *folders))
 
 
+@pytest.mark.parametrize("inner", ["test", "images"])
+def test_an_unlabelled_test_folder_is_no_class(inner, tmp_path):
+    with pytest.warns(UserWarning, match="5 images.*not used"):
+        data = wk.load_data(tree(tmp_path, "train/cat", "train/dog", f"test/{inner}"))
+    assert (data.class_names, data.test) == (["cat", "dog"], None)
+
+
 def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
     names = ["bullet_train", "dev", "test_tube"]
     assert wk.load_data(tree(tmp_path, *names)).class_names == names

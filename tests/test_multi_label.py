@@ -62,6 +62,7 @@ def test_exports_and_transforms_keep_the_labels(tagger, tmp_path):
     thresholds = json.loads((tmp_path / "m.tflite.json").read_text())["thresholds"]
     assert thresholds == pytest.approx(wk.card_of(tagger).thresholds)
     reordered = wk.with_classes(tagger, NAMES[::-1])
+    assert wk.card_of(reordered).thresholds == wk.card_of(tagger).thresholds[::-1]
     assert [sorted(row["labels"]) for row in wk.predict(reordered, x)] == expected
     assert wk.card_of(wk.with_zooms(wk.scale_pool(tagger), [1])).output == "sigmoid"
     wk.scale_report(tagger, (x, labels), scales=(0.5, 1)).save(tmp_path / "report.html")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import wsms_keras as wk
-from tests.helpers import contents, shapes
+from tests.helpers import contents, shapes, tiny
 
 LABELS = ["cat", "hot dog", "=1+1 é"] * 2
 CLEAN = [(f"pics/{i}.png", label) for i, label in enumerate(LABELS)]
@@ -137,10 +137,42 @@ def test_several_labels_are_never_cut_to_one(root, text):
     np.testing.assert_array_equal(data.undivided.labels, [[1, 1], [1, 0], [0, 1]])
 
 
-def test_a_table_in_a_folder_is_used_unless_it_only_repeats_the_class_folders(tmp_path):
-    for seed, name in enumerate(["day1", "day2"]):
+def test_a_table_beside_folders_is_used_only_where_it_clearly_gives_the_labels(tmp_path):
+    def classes(text):
+        (tmp_path / "table.csv").write_text(text)
+        return wk.load_data(tmp_path).class_names
+
+    for seed, name in enumerate("ab"):
         write_pictures(tmp_path / name, seed=seed)
-    (tmp_path / "labels.csv").write_text("file,label\nday1/0.png,day2\n")
-    assert wk.load_data(tmp_path).class_names == ["day1", "day2"]
-    (tmp_path / "labels.csv").write_text("file,label\nday1/0.png,cat\nday2/0.png,dog\n")
-    assert wk.load_data(tmp_path).class_names == ["cat", "dog"]
+    assert classes("file,licence\na/0.png,by\nb/0.png,cc0\n") == ["a", "b"]
+    assert classes("file,label\na/0.png,a\n") == ["a", "b"]
+    assert classes("file,label\na/0.png,cat\nb/0.png,dog\n") == ["cat", "dog"]
+    with pytest.raises(wk.InputError, match="line 2 another"):
+        classes("file,label\na/0.png,b\n")
+
+
+def test_a_test_table_with_only_metadata_has_no_labels(tmp_path):
+    for seed, name in enumerate(["train", "test"]):
+        write_pictures(tmp_path / name, seed=seed)
+    (tmp_path / "train.csv").write_text("id,site,label\n0,north,a\n1,south,b\n")
+    (tmp_path / "test.csv").write_text("id,site\n0,north\n")
+    assert wk.load_data(tmp_path).class_names == ["a", "b"]
+
+
+@pytest.mark.parametrize("header", [",fname,breed\n", ""])
+def test_a_row_of_data_is_never_the_header(root, header):
+    rows = [f"{i}," * bool(header) + f"{file},set\n" for i, (file, _) in enumerate(CLEAN)]
+    assert len(load(root, header + "".join(rows)).undivided) == 6
+
+
+@pytest.mark.parametrize("text", ["file,label\n0,a;b\n1,a;c\n", "file,labels\n0,a b\n1,a c\n"])
+def test_labels_that_never_stand_alone_are_still_several(root, text):
+    with pytest.raises(wk.InputError, match="several labels"):
+        load(root, text)
+
+
+def test_a_group_on_both_sides_is_left_out_of_the_score(root):
+    sides = zip(CLEAN, ["train"] * 3 + ["test"] * 3, "abcade", strict=True)
+    rows = "".join(f"{file},{label},{split},{group}\n" for (file, label), split, group in sides)
+    scored = wk.evaluate(tiny("nin"), load(root, "file,label,split,group\n" + rows))
+    assert (scored.images, scored.left_out) == (2, 1)

@@ -61,7 +61,7 @@ def eight_bit_image(image: Image.Image, source: Encoded, white: int | None) -> I
 def eight_bit(values: np.ndarray, white: int) -> np.ndarray:
     if values.dtype == "uint8" and white == 255:
         return values
-    if white != 255 and (values > white * OVERSHOOT).mean() > 0.5:
+    if (values > white * OVERSHOOT).mean() > 0.5:
         raise InputError(f"most of its values are above {white:,}, which is white for this model")
     if white > 255:
         return np.floor(values * (256 / (white + 1))).clip(0, 255).astype("uint8")
@@ -78,7 +78,7 @@ def white_for(peak: float, is_float: bool) -> int:
     """The top of the smallest whole number of bits that holds `peak`."""
     if is_float and peak <= OVERSHOOT:
         return 1
-    return 2 ** max(8, math.ceil(math.log2(math.floor(peak) + 1))) - 1
+    return 2 ** max(2 if is_float else 8, math.ceil(math.log2(math.floor(peak) + 1))) - 1
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

@@ -67,7 +67,7 @@ class ArrayImages(Images):
     def reader(self, view: View | ImageShape) -> Reader:
         view, white = View.of(view), self.range
         decoding.check_channels(self.channels, view.shape[2])
-        if (view.white or 0) > 255 and self.pixels[0].dtype.itemsize > 1 and white > 1:
+        if (view.white or 0) > 255 and ranges.is_deep(self.pixels[0], white):
             is_format_1 = view.white == depth.FULL_RANGE and white == 255
             white = white if is_format_1 else view.white or white
 

@@ -32,7 +32,7 @@ def white_of_one(image: np.ndarray, models_white: int | None) -> int:
     own = white_of_dataset(image[None])
     if image.dtype.kind == "b" or (own == 1 and (image.dtype.kind == "f" or models_white == 1)):
         return 1
-    if image.dtype.itemsize > 1 and (models_white or 0) > 255:
+    if is_deep(image, own) and (models_white or 0) > 255:
         return models_white or own
     if own > 255 and models_white != 255:
         raise InputError(
@@ -40,6 +40,11 @@ def white_of_one(image: np.ndarray, models_white: int | None) -> int:
             f"{HINT} Or declare which value is white, as in wk.as_classifier(model, white=4095)."
         )
     return 255
+
+
+def is_deep(image: np.ndarray, white: int) -> bool:
+    """Whether it may hold a deep sensor's values. Floats up to 255 are what `Data.train` gives."""
+    return white > 255 or (image.dtype.kind in "iu" and image.dtype.itemsize > 1 and white > 1)
 
 
 def _pieces(images: Sequence[np.ndarray] | np.ndarray) -> Iterator[np.ndarray]:

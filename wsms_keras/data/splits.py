@@ -31,6 +31,7 @@ class Split:
     class_names: Sequence[str]
     groups: np.ndarray | None = None  # a number for each row, the same for those that are alike
     objects: Sequence[Sequence[tuple[str, Box]]] | None = None  # for each of `images`
+    in_trained_group: np.ndarray | None = None  # for each of `images`, by its declared group
     numbered_by_name: bool = False  # whether the order of `class_names` is only ours
 
     @classmethod

@@ -125,7 +125,7 @@ def _eight_bit(values: Any, white: int | None) -> Any:
         fits = (peak == 0) | (peak >= depth.LOOKS_BLACK_BELOW)
     else:
         above = tf.cast(values > int(white * depth.OVERSHOOT), tf.float32)
-        fits = (tf.reduce_mean(above) <= 0.5) | (white == 255)
+        fits = tf.reduce_mean(above) <= 0.5
     with _requiring(fits, f"The values of this 16-bit PNG do not suit a white of {top:,}."):
         values = tf.identity(values)
         return tf.minimum(values * 256 // (top + 1) if top > 255 else values * 255 // top, 255)

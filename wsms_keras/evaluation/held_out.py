@@ -24,11 +24,13 @@ class HeldOut:
 
     @classmethod
     def without(cls, seen: np.ndarray, split: Split, words: str) -> "HeldOut":
+        if split.in_trained_group is not None:
+            seen = seen | split.in_trained_group[split.rows]
         split, count = grouped(split), int(seen.sum())
         if seen.all():
             return cls(split, words, count, is_fair=False)
         if count:
-            words = f"held out: {words} but {count:,} used in training, or copies of those"
+            words = f"held out: {words} but {count:,} used in training, or grouped with those"
         return cls(split.subset(~seen), words, count)
 
     def fair(self) -> "HeldOut":
@@ -40,7 +42,7 @@ class HeldOut:
 def no_figure(words: str, count: int) -> str:
     return (
         f"There is no accuracy to give: every one of {words} ({count:,}) was used in training, "
-        "or is a copy of such a picture or from its burst. Score the model on new pictures."
+        "or is a copy of such a picture or in its group. Score the model on new pictures."
     )
 
 

@@ -50,11 +50,15 @@ def proven_pixels(graph: Graph) -> Pixels | None:
     norms = (c for c in graph.calls if isinstance(c.operation, layers.BatchNormalization))
     if (norm := next(norms, None)) and has_learnt(norm.operation):
         before = graph.between(graph.input, norm.inputs[0])
-        dark, light = (before.run(x).reshape(-1, norm.inputs[0].shape[-1]) for x in (black, white))
-        span = (light - dark).mean(axis=0)
-        seen = norm.operation.moving_mean.numpy() - dark.mean(axis=0)
+        dark, grey, light = (
+            before.run(x).reshape(-1, norm.inputs[0].shape[-1]).mean(axis=0)
+            for x in (black, white / 2, white)
+        )
+        span, seen = light - dark, norm.operation.moving_mean.numpy() - dark
+        # After a tanh, say, any brightness looks like any other.
+        is_linear = np.linalg.norm(grey - dark - span / 2) < 0.05 * np.linalg.norm(span)
         # The mean brightness of its training pictures, where 1 is 255. On 0–1 pixels it is 0.002.
-        if span.any() and 0.08 < seen @ span / (span @ span) < 1:
+        if is_linear and 0.08 < seen @ span / (span @ span) < 1:
             return RAW
     return None
 

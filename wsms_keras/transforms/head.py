@@ -71,8 +71,6 @@ def with_classes(
     new_card = card_for(model, card, classes, sources)
     if top and is_binary and card.output == "sigmoid":
         new_card = new_card.but(output="softmax")
-    if unchanged:
-        new_card = new_card.but(thresholds=card.thresholds)
     result = attach(keras.Model(images, scores, name=model.name), new_card)
     if multi_label is not None and multi_label != card.multi_label:
         set_multi_label(result, multi_label)
@@ -100,8 +98,11 @@ def card_for(model: keras.Model, card: Card, classes: parts.Classes, sources: np
     card = card.but(pixels=RAW, fitted=None)
     if np.array_equal(sources, np.arange(class_count(model))):
         return card.but(classes=names or card.classes)
-    return card.without_classes().but(
-        classes=names, crop=card.crop if kept == len(sources) else None
+    new = card.without_classes().but(classes=names)
+    if kept < len(sources):
+        return new
+    return new.but(
+        crop=card.crop, thresholds=card.thresholds and [card.thresholds[i] for i in sources]
     )
 
 

@@ -55,6 +55,7 @@ def splits_of(annotations: Iterable[Annotation], source: Path, several: bool) ->
     )
 
     splits, problems = {}, list[str]()
+    trained_groups = {x.group for said in by_split.get("train", {}).values() for x in said} - {""}
     root = os.path.abspath(source if source.is_dir() else source.parent)  # noqa: PTH100
     for name, pictures in by_split.items():
         paths = sorted(pictures)
@@ -68,7 +69,10 @@ def splits_of(annotations: Iterable[Annotation], source: Path, several: bool) ->
         else:
             split = Split.of(images, [label for (label,) in labels], class_names)
         objects = _objects(images, said, problems)
-        splits[name] = replace(split, groups=_groups(said), objects=objects)
+        shared = [name != "train" and any(x.group in trained_groups for x in each) for each in said]
+        splits[name] = replace(
+            split, groups=_groups(said), objects=objects, in_trained_group=np.array(shared)
+        )
     check(problems, source)
     return splits
 

@@ -85,19 +85,25 @@ def _annotations_in(root: Path, columns: Mapping[str, str], several: bool) -> li
                         f"give its path: {', '.join(path.name for path in indexes)}."
                     )
                 return found
+    has_classes = bool(indexes) and not columns and folders.are_classes(root)
+    if has_classes:  # A table of credits or of metadata takes nothing from them.
+        indexes = [path for path in indexes if tables.has_label_column(path)]
     if not indexes:
         return []
-    splits = {split_called(path.stem) or split_called(path.parent.name) for path in indexes}
+    splits = {split_called(str(path.relative_to(root).with_suffix(""))) for path in indexes}
     if len(indexes) > 1 and ("" in splits or len(splits) < len(indexes)):
-        if not columns and folders.are_classes(root):
-            return []
         raise InputError(
             f"{root} has several tables: {', '.join(path.name for path in indexes)}. Give the "
             "path of the one to use."
         )
     found = tables.read_tables(indexes, columns, several)
-    # A table that only repeats the folders' names, such as a list of predictions, adds nothing.
-    adds = any(each.split or each.group or each.objects for each in found)
-    named = {label for each in found for label in each.labels}
-    repeats = named <= {text_of(p.name) for up in ("*/", "*/*/") for p in root.glob(up)}
-    return [] if repeats and not adds and not columns else found
+    if not has_classes or "" not in splits or any(x.split or x.group or x.objects for x in found):
+        return found
+    differing = [x for x in found if {*x.labels} - {*map(text_of, Path(x.path).parts[:-1])}]
+    classes = {text_of(path.name) for up in ("*/", "*/*/") for path in root.glob(up)}
+    if differing and all(len(x.labels) == 1 and x.labels[0] in classes for x in found):
+        raise InputError(  # It may correct the folders, or only list a model's predictions.
+            f"The folders in {root} give one label, and {differing[0].place} another. Give the "
+            "table's path to use it, or move it elsewhere to use the folders."
+        )
+    return found if differing else []

@@ -47,6 +47,11 @@ def are_classes(root: Path) -> bool:
 def _layout(root: Path) -> dict[str, Members]:
     whole = _unwrapped(Members(root, [name.split("/") for name in find_images(root)]), top=True)
     splits = {name: _with_classes(_unwrapped(each)) for name, each in _by_split(whole).items()}
+    if "train" in splits and "test" in splits:  # A competition's test/test/ holds every class.
+        folder, paths = splits["test"]
+        if all(only_a_split(name) or name.lower() in NO_CLASS for name in {p[0] for p in paths}):
+            _warn_of(folder, paths)
+            del splits["test"]
     splits = {name: each for name, each in splits.items() if each.paths}
     if not splits:
         raise InputError(

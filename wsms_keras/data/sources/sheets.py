@@ -50,7 +50,7 @@ class Sheet:
         try:
             text = path.read_text(encoding="utf-8-sig")
             tops = {delimiter: _rows(text[:100_000], delimiter) for delimiter in DELIMITERS}
-            starts = {d: _start(rows) for d, rows in tops.items()}
+            starts = {d: _start(rows, find) for d, rows in tops.items()}
             delimiter = max(starts, key=lambda d: starts[d][0])
             rows = _rows(text, delimiter)
         except UnicodeDecodeError as error:
@@ -60,7 +60,7 @@ class Sheet:
         merit, start = starts[delimiter]
         if not merit[0]:
             raise InputError(f"{path} has no header with two columns, such as file and label.")
-        if any(map(find.has, rows[start][1][:1])) and not _roles(rows[start][1]):
+        if _holds_a_file(rows[start][1], find):
             return cls(path, [f"column {i + 1}" for i in range(len(rows[start][1]))], rows[start:])
         return cls(path, rows[start][1], rows[start + 1 :])
 
@@ -87,7 +87,7 @@ class Sheet:
         """Those of `named` that hold files, or else any that do."""
         if len(named) == 1 and _key(self.header[named[0]]) not in ("id", "name"):
             return named
-        for columns in named, range(len(self.header)):
+        for columns in named, [i for i, name in enumerate(self.header) if name]:
             hits = {i: sum(map(find.has, filter(None, self.values(i)[:SAMPLE]))) for i in columns}
             if most := max(hits.values(), default=0):
                 return [i for i, count in hits.items() if count == most]
@@ -111,14 +111,23 @@ def _rows(text: str, delimiter: str) -> list[Row]:
     return [(number, cells) for number, cells in rows if any(cells)]
 
 
-def _start(rows: list[Row]) -> tuple[tuple[bool, int, int], int]:
+def _start(rows: list[Row], find: Finder) -> tuple[tuple[bool, int, int], int]:
     """How well these rows read as a table, and which of them is its header."""
     merits = [
         (sum(map(bool, cells)) > 1, _roles(cells), sum(map(bool, cells)))
         for _, cells in rows[:TITLE_ROWS]
     ]
+    first = next((i for i in range(len(merits)) if _holds_a_file(rows[i][1], find)), None)
+    if first is not None:  # The header is above the first file, unless there is none.
+        merits = merits[: first + (not any(merit[0] for merit in merits[:first]))]
     best = max(merits, default=(False, 0, 0))
     return best, merits.index(best) if merits else 0
+
+
+def _holds_a_file(cells: list[str], find: Finder) -> bool:
+    """A header such as id,0,1 has classes that may also be the names of files."""
+    is_header = bool(cells) and _key(cells[0]) in HEADERS["file"] and not find.has(cells[0])
+    return len(cells) > 1 and not is_header and any(map(find.has, filter(None, cells[:10])))
 
 
 def _roles(cells: list[str]) -> int:

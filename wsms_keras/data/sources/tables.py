@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,17 +42,26 @@ def tables_in(root: Path, declared: Mapping[str, str]) -> list[Path]:
     paths = files_in(root, *(f"{up}*{suffix}" for suffix in SUFFIXES for up in ("", "*/")))
     paths = [path for path in paths if path.parent == root or only_a_split(path.parent.name)]
     finders = {path.parent: Finder(path.parent) for path in paths}
-    found = []
+    found: dict[Path, set[str]] = {}
     for path in paths:
         with contextlib.suppress(InputError):  # Any other table is none of our business.
             sheet = Sheet.read(path, find := finders[path.parent])
             named = sheet.named(declared)
             columns = sheet.file_columns(named["file"], find)
             has_files = any(find.has(x) for i in columns for x in sheet.values(i)[:SAMPLE] if x)
-            is_questions = split_called(path.stem) == "test" and not _may_label(sheet, named)
-            if has_files and not is_questions and "submission" not in path.name.lower():
-                found.append(path)
-    return found
+            if has_files and "submission" not in path.name.lower():
+                found[path] = set(sheet.header)
+    # A competition's test table is its training table without the labels.
+    return [
+        path
+        for path, header in found.items()
+        if split_called(path.stem) != "test" or not any(header < other for other in found.values())
+    ]
+
+
+def has_label_column(path: Path) -> bool:
+    is_named = Sheet.read(path, Finder(path.parent)).named({})["label"]
+    return bool(is_named or only_a_split(path.stem) or path.stem.lower().endswith("labels"))
 
 
 def read_tables(paths: list[Path], declared: Mapping[str, str], several: bool) -> list[Annotation]:
@@ -84,7 +94,7 @@ def _read(
                 raise InputError("it has no label")
             if not row["file"]:
                 raise InputError("it has no file")
-            file, boxes = find(row["file"], own_split), _boxes(row)
+            file, boxes = find(row["file"], split or own_split), _boxes(row)
             objects = [(labels[0] if len(labels) == 1 else "", box) for box in boxes]
             split = split or own_split * keep_split
             annotations.append(
@@ -123,13 +133,6 @@ def _spare_columns(sheet: Sheet, named: dict[str, list[int]]) -> list[int]:
     return [i for i, name in names.items() if name not in (*NO_LABELS, "id", "index", "unnamed: 0")]
 
 
-def _may_label(sheet: Sheet, named: dict[str, list[int]]) -> bool:
-    spare = _spare_columns(sheet, named)
-    return (
-        bool(named["label"]) or len(spare) == 1 or bool(spare and all(map(sheet.is_flags, spare)))
-    )
-
-
 def _label_reader(
     sheet: Sheet, named: dict[str, list[int]], several: bool
 ) -> Callable[[list[str]], list[str]]:
@@ -163,6 +166,9 @@ def _separator(sheet: Sheet, column: int, files: int, several: bool, is_plural: 
     for separator in SEPARATORS:
         if lists := [cell.split(separator) for cell in cells if separator in cell]:
             is_proven = any({part.strip() for part in parts} <= cells for parts in lists)
+            uses = Counter(part.strip() for cell in cells for part in set(cell.split(separator)))
+            # Words recur among plain names too, as in "red car" and "red bus".
+            is_proven |= max(uses.values()) > 1 and (is_plural or separator in ";|")
             is_declared = (
                 (several and not has_a_row_each) if separator == " " else (several or is_plural)
             )

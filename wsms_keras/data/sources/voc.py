@@ -1,6 +1,7 @@
 """Pascal VOC: an XML file for each picture, and perhaps lists of the splits in ImageSets/Main."""
 
 import os
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,7 +28,14 @@ def read_in(root: Path) -> list[Annotation]:
             return []
     if paths and root.resolve().name.lower() == "annotations":
         root = root.resolve().parent
-    return _read(root, paths, _listed_splits(root))
+    listed = _listed_splits(root) if paths else {}
+    if listed and (unlisted := sum(path.stem not in listed for path in paths)):
+        warnings.warn(
+            f"{unlisted:,} annotations in {root} are in no list of ImageSets/Main, so they are not "
+            "used.",
+            stacklevel=2,
+        )
+    return _read(root, paths, listed)
 
 
 def read_listed(listing: Path) -> list[Annotation]:
@@ -80,9 +88,9 @@ def _annotation(path: Path, place: str, split: str, find: Finder) -> Annotation:
 
 def _listed_splits(root: Path) -> dict[str, str]:
     listed: dict[str, str] = {}
-    for stem in "trainval", "train", "val", "test":  # Each overrides the one before.
-        if (path := root / f"ImageSets/Main/{stem}.txt").exists():
-            listed |= dict.fromkeys(_names_in(path), only_a_split(stem))
+    paths = [path for path in files_in(root, "ImageSets/Main/*.txt") if only_a_split(path.stem)]
+    for path in sorted(paths, key=lambda path: path.stem != "trainval"):  # The others override it.
+        listed |= dict.fromkeys(_names_in(path), only_a_split(path.stem))
     return listed
 
 

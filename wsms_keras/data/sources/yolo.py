@@ -82,7 +82,12 @@ def _pictures(root: Path, index: dict[str, Any], problems: list[str]) -> list[tu
     for key in sorted(keys, key=lambda key: only_a_split(key) != "train"):
         for written in [index[key]] if isinstance(index[key], str) else index[key]:
             place = _locate(root, index.get("path", ""), written)
-            if place is None and only_a_split(key) == "train":
+            has_folder = any(
+                only_a_split(path.name) == only_a_split(key)
+                for up in ("*/", "images/*/")
+                for path in root.glob(up)
+            )
+            if place is None and (has_folder or only_a_split(key) == "train"):
                 problems.append(f"{key}: there is no {written} in {root}")
             # Roboflow lists splits that it has not made, and many files give train again as val.
             if place is not None and place not in used:
