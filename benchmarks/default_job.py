@@ -97,7 +97,7 @@ def main() -> None:
                 row = {"data": args.name, "contender": contender, "seed": seed}
                 if not tables.has(RESULTS, row):
                     measured = measure(contender, Path(scratch), seed, args.torch_python)
-                    tables.append(RESULTS, row | measured)
+                    tables.append(RESULTS, row | measured | {"cores": len(os.sched_getaffinity(0))})
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -156,6 +157,8 @@ class _Pool:
         env = {"TF_NUM_INTRAOP_THREADS": self.threads, **os.environ}
         env |= {ID: f"worker{next(self.numbers)}", "no_grpc_proxy": LOOPBACK}
         env |= {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)], "PYTHONSAFEPATH": "1"}
+        # So that it finds the module of a builder or a layer of the user's own.
+        env["PYTHONPATH"] = os.pathsep.join(str(Path(place).resolve()) for place in sys.path)
         with tempfile.TemporaryFile() as file:
             cloudpickle.dump(self.job, file)  # which can take a builder from a notebook
             file.seek(0)
