@@ -99,6 +99,11 @@ def test_a_few_bursts_among_separate_pictures_are_known_by_their_clock(tmp_path)
     assert len(np.unique(wk.load_data(tmp_path, 16).pool.groups)) == 92
 
 
+def test_copies_side_by_side_are_no_series():
+    x = [np.asarray(scene(i // 3)) // 10 * (8 + i % 3) for i in range(180)]
+    assert len(np.unique(wk.load_data((x, np.arange(180) // 90)).pool.groups)) == 60
+
+
 def test_roboflows_versions_are_known_by_their_names(tmp_path):
     for i in range(20):
         save(tmp_path, 0, f"{i // 2}_jpg.rf.{i:032x}", scene(i))

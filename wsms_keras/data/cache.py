@@ -4,11 +4,13 @@ import hashlib
 import math
 import os
 import shutil
+import tempfile
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -43,7 +45,18 @@ def open_rows(
             with files.replacing(path) as partial, partial.open("wb") as output:
                 output.writelines(row.tobytes() for row in rows)
         slot.touch()
-        return _RowFile(path, shape[1:])
+        # It is held open, so that eviction cannot hurt a run.
+        return _RowFile(path.open("rb", buffering=0), shape[1:])
+
+
+def spooled_rows(
+    row_shape: tuple[int, ...], rows: Iterable[np.ndarray]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The same for rows with no origin to find them by, in a temporary file if they are many."""
+    file = tempfile.SpooledTemporaryFile(max_size=2**22)  # noqa: SIM115, as the reader closes it
+    for row in rows:
+        file.write(row.tobytes())
+    return _RowFile(file, row_shape)
 
 
 def _make_room(slot: Path, size: int) -> None:
@@ -60,8 +73,8 @@ def _make_room(slot: Path, size: int) -> None:
 class _RowFile:
     """Reads rather than maps, since mapped pages count against a job's memory limit."""
 
-    def __init__(self, path: Path, row_shape: tuple[int, ...]) -> None:
-        self._file = path.open("rb", buffering=0)  # Held open, so eviction cannot hurt a run.
+    def __init__(self, file: Any, row_shape: tuple[int, ...]) -> None:
+        self._file = file
         self._row_shape = row_shape
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)

@@ -158,7 +158,8 @@ def _crowds(prints: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 
     sample = np.unique(prints["digest"], return_index=True)[1][:SAMPLE]
     others, crowds = signs(sample).T, []
-    rank = min(CROWD, max(1, len(sample) // 3)) - 1
+    # The more pictures there are beyond the sample, the nearer two distinct ones come by chance.
+    rank = min(CROWD, max(2, 4 * CROWD * SAMPLE // len(prints)), max(1, len(sample) // 3)) - 1
     for chosen in chunks_of(np.arange(len(prints))):
         distances = 0.5 - signs(chosen) @ others / (2 * BITS)
         distances[(distances <= PLAIN_COPY) & (kinds[chosen, None] == kinds[sample])] = 0.5

@@ -52,7 +52,7 @@ def divide(
 def _grouped(split: Split) -> tuple[Split, np.ndarray | None]:
     if split.groups is not None or not len(split):
         return split, None
-    bursts, originals = find_bursts(split), dict[str, int]()
+    originals: dict[str, int] = {}
     by_name = [
         (i, originals.setdefault(version[1], i))
         for i, name in enumerate(split.names)
@@ -60,10 +60,20 @@ def _grouped(split: Split) -> tuple[Split, np.ndarray | None]:
     ]
     pairs = [
         copies.matches(split, copies.fingerprints(split)),
-        bursts.pairs,
         np.array(by_name, int).reshape(-1, 2),
     ]
-    return replace(split, groups=components(len(split), np.concatenate(pairs))), bursts.order
+    pictures = components(len(split), np.concatenate(pairs))
+
+    # One version stands for each picture, or copies that lie side by side would pass for a series.
+    by_digest = np.argsort(split.column("digest"), kind="stable")
+    chosen = by_digest[np.unique(pictures[by_digest], return_index=True)[1]]
+    bursts = find_bursts(split.subset(chosen))
+    groups = components(len(chosen), bursts.pairs)[pictures]
+    if bursts.order is None:
+        return replace(split, groups=groups), None
+    return replace(split, groups=groups), np.argsort(
+        bursts.order.argsort()[pictures], kind="stable"
+    )
 
 
 def _strata(split: Split) -> np.ndarray:

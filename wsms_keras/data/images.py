@@ -82,7 +82,10 @@ class ArrayImages(Images):
         )
 
     def records(self, rows: np.ndarray) -> np.ndarray:
-        return self._survey[rows]
+        return self._survey(rows).view(survey.RECORD)[:, 0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_survey"}
 
     def typical_shape(self) -> ImageShape:
         if not isinstance(self.pixels, np.ndarray):
@@ -90,9 +93,9 @@ class ArrayImages(Images):
         return self.pixels.shape[1], self.pixels.shape[2], self.channels
 
     @functools.cached_property
-    def _survey(self) -> np.ndarray:
+    def _survey(self) -> Reader:
         records = (survey.of_array(depth.eight_bit(x, self.range)) for x in self.pixels)
-        return np.fromiter(records, survey.RECORD, len(self.names))
+        return cache.spooled_rows((survey.RECORD.itemsize,), records)
 
 
 class EncodedImages(Images):
