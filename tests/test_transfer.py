@@ -57,6 +57,8 @@ def small_zoo(trained, monkeypatch):
 
     def create(name, classes, shape, weights, **options):
         made.append(name)
+        if name == start.FOR_THUMBNAILS:
+            return tiny(name, classes, shape)
         if name == start.FINE_TUNED:
             return wk.with_classes(trained, classes)
         model = wk.with_classes(trained if create.knows else tiny("preresnet29", width=1), classes)
@@ -90,11 +92,15 @@ def test_good_features_need_no_fine_tuning_and_give_an_ordinary_run(small_zoo, e
     assert np.isfinite(result.model.fit(wk.load_data(photos).train, verbose=0).history["loss"])
 
 
-def test_poor_features_lead_to_fine_tuning_which_is_kept_if_it_is_better(small_zoo, tmp_path):
+@pytest.mark.parametrize(("size", "rival"), [(16, "resnet18"), (None, "wsms_preresnet29")])
+def test_poor_features_bring_a_rival_which_is_kept_if_it_is_better(
+    size, rival, small_zoo, tmp_path
+):
     small_zoo.knows = False
     photos = new_shapes(tmp_path / "photos", 210, seed=1)
-    result = wk.train("auto", photos, tmp_path / "run", recipe="transfer")
-    assert small_zoo.made == ["dinov2_small", "resnet18"]
+    changes = {"size": size, "recipe": "transfer", "learning_rate": 0.02}
+    result = wk.train("auto", photos, tmp_path / "run", **changes)
+    assert small_zoo.made == ["dinov2_small", rival]
     assert result.history[0]["val_accuracy"] < 0.5 < 0.9 < result.evaluation.accuracy
     assert wk.evaluate(tmp_path / "run", photos).accuracy == result.evaluation.accuracy
     assert not (tmp_path / "run/features.npz").exists()

@@ -186,6 +186,12 @@ def recipe_for(model: keras.Model | Card, recipe: str | Recipe | None) -> Recipe
     return RECIPES[recipe]
 
 
+def changes_to_transfer(recipe: Recipe) -> dict[str, Any]:
+    """What the user has set, so that it can be applied to another recipe."""
+    usual = RECIPES["transfer"].settings()
+    return {name: value for name, value in recipe.settings().items() if value != usual[name]}
+
+
 def rate_of(recipe: Recipe, card: Card) -> float:
     return recipe.learning_rate or _family_of(card).finetune_rate
 

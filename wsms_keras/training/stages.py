@@ -21,7 +21,13 @@ from wsms_keras.training.distribution import Devices, default_precision
 from wsms_keras.training.features import Extractor, Features
 from wsms_keras.training.fitting import Fitting, validation_logs
 from wsms_keras.training.probe import Probe
-from wsms_keras.training.recipes import Recipe, for_fine_tuning, rate_of
+from wsms_keras.training.recipes import (
+    Recipe,
+    changes_to_transfer,
+    for_fine_tuning,
+    rate_of,
+    recipe_for,
+)
 from wsms_keras.training.regression import Choice
 from wsms_keras.training.run_folder import History, RunFolder
 from wsms_keras.training.sides import Sides
@@ -114,8 +120,11 @@ class Stages:
         except JobError as error:
             self.say(f"{reason}, but fine-tuning is not possible. {error}")
             return frozen, None
-        self.say(f"{reason}, so fine-tuning {classifier.model.name}.")
+        is_new = not classifier.card.trained
+        self.say(f"{reason}, so {'training' if is_new else 'fine-tuning'} {classifier.model.name}.")
         recipe = for_fine_tuning(self.recipe, len(self.sides.train), has_head=not challenger)
+        if is_new:
+            recipe = recipe_for(classifier.card, None).but(**changes_to_transfer(self.recipe))
         if challenger and recipe.precision is None and runtime.has_fast_bfloat16():
             recipe = recipe.but(precision="mixed_bfloat16")
         tuned = self._fit(classifier, recipe)

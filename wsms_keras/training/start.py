@@ -28,6 +28,8 @@ FROZEN = "dinov2_small"  # Its features need no fine-tuning on most photographs.
 FINE_TUNED = "resnet18"  # On a CPU it takes a step several times as fast as that one.
 FROM_NOTHING = "preresnet29"
 FINE_TUNED_SIDES = (96, 128)
+# Pictures this small gain little from weights that were learnt on large ones.
+THUMBNAIL_SIDE, FOR_THUMBNAILS = 32, "wsms_preresnet29"
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,12 @@ def _create(
 
 
 def _challenger(data: Data, request: Request) -> keras.Model:
-    shape = shape_for(data.splits["train"], request.size, FINE_TUNED_SIDES, resize_arrays=True)
-    return _create(FINE_TUNED, data, shape, "pretrained", replace(request, options={}))
+    train, request = data.splits["train"], replace(request, options={})
+    own = train.images.typical_shape()
+    if max(own[:2]) <= THUMBNAIL_SIDE and request.size is None:
+        return _create(FOR_THUMBNAILS, data, own, None, request)
+    shape = shape_for(train, request.size, FINE_TUNED_SIDES, resize_arrays=True)
+    return _create(FINE_TUNED, data, shape, "pretrained", request)
 
 
 def _continued(

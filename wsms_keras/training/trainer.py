@@ -213,7 +213,7 @@ def _with_classes_of(train: Split, classifier: Classifier, standardize: bool) ->
 def _rival(start: Start, data: Data, sides: Sides) -> Any:
     if (build := start.challenger) is None:
         return None
-    return lambda: _with_classes_of(sides.train, _prepared(build(), data), standardize=False)
+    return lambda: _with_classes_of(sides.train, _prepared(build(), data), standardize=True)
 
 
 def _identity(
