@@ -1,7 +1,9 @@
 # MODEL_DIR=/absolute/path/of/the/export docker compose up
 services:
   serving:
-    image: tensorflow/serving:${TF_SERVING_VERSION:-latest}
+    # The release of tensorflow-serving-api that the warm-up requests and the clients are tested with.
+    image: tensorflow/serving:${TF_SERVING_VERSION:-2.21.0}
+    platform: linux/amd64
     command:
       - --model_config_file=${MODEL_DIR:?give the absolute path of the exported folder}/models.config
       - --model_config_file_poll_wait_seconds=10

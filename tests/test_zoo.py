@@ -15,7 +15,7 @@ import wsms_keras as wk
 from tests.helpers import CLASSES, ROOT, as_if_trained, python, tiny
 from wsms_keras.zoo import registry
 
-LAYOUT = "cli tuning deploy report training evaluation data zoo transforms graph models card layers"
+LAYOUT = "cli tuning deploy training report evaluation data zoo transforms graph models card layers"
 
 
 def build_mynet(classes, input_shape, filters=8):

@@ -11,14 +11,14 @@ runtime.prepare()  # before anything below loads TensorFlow
 from wsms_keras import layers, models
 from wsms_keras.card import Card
 from wsms_keras.data import Augmentation, Data, load_data
-from wsms_keras.deploy import export_saved_model, export_tflite
+from wsms_keras.deploy import export_onnx, export_saved_model, export_tflite
 from wsms_keras.errors import InputError, JobError
-from wsms_keras.evaluation import evaluate, predict
+from wsms_keras.evaluation import embed, evaluate, find_wrong_labels, predict, with_known
 from wsms_keras.graph.cost import cost_of
 from wsms_keras.graph.intake import as_classifier, card_of
-from wsms_keras.report import scale_report
+from wsms_keras.report import explain, make_report, scale_report
 from wsms_keras.training import RECIPES, Recipe, train
-from wsms_keras.transforms import scale_pool, with_classes, with_zooms, wsms
+from wsms_keras.transforms import focus, scale_pool, with_classes, with_zooms, wsms
 from wsms_keras.zoo import create_model, list_models, load_model, register_model
 
 if TYPE_CHECKING:
@@ -37,13 +37,19 @@ __all__ = [
     "card_of",
     "cost_of",
     "create_model",
+    "embed",
     "evaluate",
+    "explain",
+    "export_onnx",
     "export_saved_model",
     "export_tflite",
+    "find_wrong_labels",
+    "focus",
     "layers",
     "list_models",
     "load_data",
     "load_model",
+    "make_report",
     "models",
     "predict",
     "register_model",
@@ -53,6 +59,7 @@ __all__ = [
     "tune",
     "tuning",
     "with_classes",
+    "with_known",
     "with_zooms",
     "wsms",
 ]

@@ -12,11 +12,11 @@ import keras
 import numpy as np
 
 from wsms_keras.errors import InputError
-from wsms_keras.layers import Preprocess
+from wsms_keras.layers import Preprocess, Vote
 
 ImageShape = tuple[int, int, int]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OUTPUTS = ("softmax", "sigmoid", "logits")
 ASSET = "wsms_keras_card.json"
 
@@ -46,11 +46,15 @@ RAW = Pixels()
 
 @dataclass(frozen=True)
 class View:
-    """How a picture becomes the 8-bit array that a model is given."""
+    """How a picture becomes the 8-bit array that a model is given.
+
+    With `original` it keeps its own size, and `shape` is only for hosts that need a fixed one.
+    """
 
     shape: ImageShape
     crop: float | None = None
     white: int | None = None
+    original: bool = False
 
     @classmethod
     def of(cls, view: "View | ImageShape") -> "View":
@@ -66,6 +70,20 @@ class Pictures:
     digests: tuple[tuple[ImageShape, str], ...] = ()
 
 
+@dataclass(frozen=True)
+class Familiar:
+    """The test of whether a picture is like the training data. `wsms_keras.with_known` sets it."""
+
+    prototypes: str  # base64 of int8 rows. A focus model has them in its last layer instead.
+    percentiles: tuple[float, ...]  # of the validation pictures' likeness, from 0 to 100
+    keep: float = 0.95  # the share of those that pass
+
+    @property
+    def threshold(self) -> float:
+        places = np.linspace(1, 0, len(self.percentiles))
+        return float(np.interp(-self.keep, -places, self.percentiles))
+
+
 @dataclass(frozen=True, repr=False)
 class Card:
     """All that a job needs to know of a model. `wsms_keras.card_of(model)` gives it.
@@ -74,7 +92,7 @@ class Card:
         classes: A name for each class, or None if the model has only output numbers.
         output: "softmax", "sigmoid" or "logits". A single output is the second of two classes.
         pixels: What the model takes in place of raw 0–255 pixels.
-        size: The (height, width) that pictures are brought to.
+        size: The (height, width) that pictures are brought to, or a focus model's windows.
         crop: None stretches the whole picture to `size`. A number keeps that share of its
             shorter side, from the middle, as the ImageNet models were scored.
         white: The value that is white in pictures of more than 8 bits, such as 4095.
@@ -84,6 +102,7 @@ class Card:
         pictures: What `train` trained it on. These are left out of every score.
         fitted: A digest of the last layer as `train` left it. None means that the model has
             changed since, and so may have seen pictures that `pictures` lacks.
+        familiar: The test behind `known` in a prediction. It lapses with `fitted`.
         numbered: Whether the classes have a standard order, in which data may number them.
         renamable: Whether `classes` only describe those numbers, so that as many other names
             can take their place.
@@ -104,6 +123,7 @@ class Card:
     trained: bool = False
     pictures: Pictures | None = None
     fitted: str | None = None
+    familiar: Familiar | None = None
     numbered: bool = False
     renamable: bool = False
     family: str | None = None
@@ -130,8 +150,8 @@ class Card:
         values = json.loads(text)
         if values.pop("format") > FORMAT_VERSION:
             raise InputError("This model is from a later wsms-keras. Upgrade to open it.")
-        for name, kind in ("pixels", Pixels), ("pictures", Pictures):
-            if values[name] is not None:
+        for name, kind in ("pixels", Pixels), ("pictures", Pictures), ("familiar", Familiar):
+            if values.get(name) is not None:
                 values[name] = kind(**{key: _frozen(part) for key, part in values[name].items()})
         return Card().but(**values)
 
@@ -179,8 +199,8 @@ def layers_in(model: keras.Model) -> Iterator[keras.Layer]:
 
 
 def head_of(model: keras.Model) -> keras.Layer:
-    """The last layer that has weights."""
-    layers = list(layers_in(model))
+    """The last layer that has weights, short of a focus model's vote."""
+    layers = [layer for layer in layers_in(model) if not isinstance(layer, Vote)]
     return next((layer for layer in reversed(layers) if layer.weights), layers[-1])
 
 

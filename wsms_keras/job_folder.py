@@ -14,9 +14,10 @@ from wsms_keras import files
 from wsms_keras.errors import InputError
 
 FORMAT_VERSION = 2
-PROGRESS = ("checkpoint.npz", "features.npz", "oracle.json", "result.json")
+PROGRESS = ("checkpoint.npz", "features.npz", "scout.npz", "oracle.json", "result.json")
 OUTPUTS = (
-    *(*PROGRESS, "model.keras", "best.keras", "history.csv", "curves.png", "tensorboard"),
+    *PROGRESS,
+    *("model.keras", "best.keras", "history.csv", "curves.png", "report.html", "tensorboard"),
     *("trial_*", "trials.csv", "search.png", "tuner0.json"),
 )
 PACKAGES = ("wsms-keras", "keras", "tensorflow", "jax", "numpy", "pillow")
@@ -50,10 +51,9 @@ def check(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> N
         return
     if (record := record_in(folder)) is None:
         return
-    given, usual = (_flat(json.loads(json.dumps(each))) for each in (settings, defaults))
-    stored = {key: value for key, value in usual.items() if key in given} | _flat(
-        record["settings"]
-    )
+    given, usual = (flat(json.loads(json.dumps(each))) for each in (settings, defaults))
+    stored = {key: value for key, value in usual.items() if key in given}
+    stored |= flat(record["settings"])
     if changed := [key for key in stored | given if stored.get(key) != given.get(key)]:
         lines = [f"\n  {key}: {stored.get(key)!r} there, {given.get(key)!r} now" for key in changed]
         if (folder / "result.json").exists() and "space" not in record["settings"]:
@@ -99,13 +99,13 @@ def _has_begun(folder: Path) -> bool:
     return any((folder / name).exists() for name in PROGRESS)
 
 
-def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With dotted names in place of nesting."""
+    found: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
+        name = prefix + key
+        found |= flat(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return found
 
 
 def _versions() -> dict[str, str]:

@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import re
+import shutil
 import sys
 import tempfile
 import warnings
@@ -79,6 +80,18 @@ def gpu_count() -> int:
     if keras.backend.backend() not in ("tensorflow", "jax"):
         return 0
     return sum(device.startswith("gpu") for device in keras.distribution.list_devices())
+
+
+def device_text() -> str:
+    count = gpu_count()
+    return "the CPU" if not count else "1 GPU" if count == 1 else f"{count} GPUs"
+
+
+def has_unused_gpu() -> bool:
+    """Whether there is an NVIDIA GPU that the backend cannot see, and the user has not hidden."""
+    is_present = Path("/proc/driver/nvidia/version").exists() or shutil.which("nvidia-smi")
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return bool(is_present) and not is_hidden and not gpu_count()
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from wsms_keras import runtime
-from wsms_keras.cli import catalogue, export, inspection, score, train, tune
+from wsms_keras.cli import catalogue, evaluate, export, inspection, predict, train, tune
 from wsms_keras.errors import InputError, JobError
 
 app = typer.Typer(
@@ -23,8 +23,8 @@ for command in (
     inspection.inspect,
     train.train,
     tune.tune,
-    score.evaluate,
-    score.predict,
+    evaluate.evaluate,
+    predict.predict,
     export.export,
 ):
     app.command()(command)

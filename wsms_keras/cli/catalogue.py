@@ -27,6 +27,7 @@ def models() -> None:
         "\nMB is the size in float32, and ms the time for each image of a batch on two CPU cores."
     )
     print("With no --model, train picks one for your data. Otherwise:")
+    print(f"  {'focus_…':<20}before any name, for subjects that are small in their pictures")
     for family in FAMILIES.values():
         print(f"  {next(iter(family.sizes)):<20}{family.use}")
 
@@ -34,7 +35,7 @@ def models() -> None:
 def _weights_of(entry: Entry) -> str:
     if source := entry.family.weights.get(entry.backbone):
         return "imagenet" if source.classifier else "features"
-    return "cifar10" if {entry.name, entry.backbone} & {*entry.family.cifar10} else "-"
+    return "cifar10" if {entry.inner.name, entry.backbone} & {*entry.family.cifar10} else "-"
 
 
 def recipes(name: Annotated[str | None, typer.Argument(help="The one to show.")] = None) -> None:

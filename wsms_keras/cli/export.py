@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from wsms_keras import deploy
-from wsms_keras.cli.options import Columns, ModelPath, source_of
+from wsms_keras.cli.options import Columns, Keep, ModelPath, source_of
+from wsms_keras.deploy.onnx_file import check_installed
 from wsms_keras.errors import InputError
+from wsms_keras.evaluation import with_known
 from wsms_keras.zoo import load_model
 
 
@@ -19,24 +21,42 @@ def export(
     tflite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a TFLite file.")
     ] = None,
-    quantize: Annotated[str | None, typer.Option(help="float16 or int8, for TFLite.")] = None,
+    onnx: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an ONNX file.")] = None,
     data: Annotated[
         str | None,
         typer.Option(metavar="SOURCE", help="Images to check on, and to calibrate int8."),
     ] = None,
     columns: Columns = None,
+    keep: Keep = None,
+    quantize: Annotated[str | None, typer.Option(help="TFLite: float16 or int8.")] = None,
     keep_shared: Annotated[
-        bool, typer.Option("--keep-shared", help="A smaller but slower TFLite file.")
+        bool, typer.Option("--keep-shared", help="TFLite: a smaller but slower file.")
     ] = False,
+    rgb: Annotated[bool, typer.Option("--rgb", help="TFLite: a grey model takes RGB.")] = False,
+    box: Annotated[bool, typer.Option("--box", help="TFLite: add a focus model's box.")] = False,
+    known: Annotated[bool, typer.Option("--known", help="TFLite: add `known`.")] = False,
+    size: Annotated[
+        tuple[int, int] | None,
+        typer.Option(metavar="HEIGHT WIDTH", help="TFLite: of a focus model's input."),
+    ] = None,
 ) -> None:
     """Export a model, once its real runtime has given the same answers."""
-    if not (saved_model or tflite):
-        raise InputError("Give --saved-model DIR, --tflite FILE, or both.")
-    if (quantize or keep_shared) and not tflite:
-        raise InputError("--quantize and --keep-shared are for a TFLite file. Add --tflite FILE.")
-    network, source = load_model(model), data and source_of(data, columns)
-    # TFLite comes first: it is the likelier to fail, and a new version goes live at once.
+    if not (saved_model or tflite or onnx):
+        raise InputError("Give --saved-model DIR, --tflite FILE or --onnx FILE, or several.")
+    if any([quantize, keep_shared, rgb, box, known, size]) and not tflite:
+        raise InputError(
+            "--quantize, --keep-shared, --rgb, --box, --known and --size are for a TFLite file. "
+            "Add --tflite FILE."
+        )
+    if onnx:
+        check_installed()
+    network = load_model(model) if keep is None else with_known(model, keep)
+    source = data and source_of(data, columns)
+    # The files come first: they are the likelier to fail, and a new version goes live at once.
     if tflite:
-        deploy.export_tflite(network, tflite, quantize, source, keep_shared=keep_shared)
+        options = {"keep_shared": keep_shared, "rgb": rgb, "box": box, "known": known}
+        deploy.export_tflite(network, tflite, quantize, source, size=size, **options)
+    if onnx:
+        deploy.export_onnx(network, onnx, source)
     if saved_model:
         deploy.export_saved_model(network, saved_model, source)

@@ -45,6 +45,10 @@ Weights = Annotated[
 Size = Annotated[int | None, typer.Option(help="Resize images to this many pixels.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON alone to standard output.")]
+Keep = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Of validation pictures that pass as known; usually 0.95."),
+]
 
 
 def source_of(data: str, columns: list[str] | None) -> Source:

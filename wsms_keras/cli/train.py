@@ -79,3 +79,4 @@ def train(
     print(result.evaluation.table())
     origin = f"from epoch {result.best_epoch}" if result.best_epoch else "on frozen features"
     print(f"The model, {result.model.name} {origin}: {out / 'model.keras'}")
+    print(f"Its mistakes, and likely wrong labels: {out / 'report.html'}")

@@ -22,6 +22,9 @@ TURNS = {
 }
 # Pillow's own fixed-point weights for red, green and blue, out of 65,536.
 GREY_WEIGHTS = (19595, 38470, 7471)
+# A larger original is shrunk to this many pixels. The smallest subject that a focus model finds
+# then still has 146 on a side.
+ORIGINAL_PIXELS = 4096**2
 
 
 def decode(source: Encoded, view: View | ImageShape) -> np.ndarray:
@@ -88,6 +91,9 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
 
 def _fitted(image: Image.Image, view: View) -> Image.Image:
     height, width, _ = view.shape
+    if view.original:
+        factor = min(1, np.sqrt(ORIGINAL_PIXELS / (image.width * image.height)))
+        width, height = (max(1, int(side * factor)) for side in image.size)
     if view.crop is None or image.size == (width, height):
         return image.resize((width, height), Image.Resampling.BILINEAR)
     # As torchvision does it: enlarge until the crop fits, in whole pixels, and cut the middle.

@@ -1,5 +1,6 @@
 """Collections of images that can be read in any order, at any size."""
 
+import collections
 import functools
 import itertools
 import os
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,17 +20,23 @@ from wsms_keras.data.opening import Encoded
 from wsms_keras.errors import InputError, JobError
 
 Reader = Callable[[np.ndarray], np.ndarray]  # row numbers → a uint8 batch
+Found = TypeVar("Found")
 CHUNK = 2048  # survey records at a time
 MOST_NAMED = 200  # in an error
 
 
 class Images:
     names: Sequence[str]
+    paths: Sequence[str]  # the whole path of each that is a file, and the name of any other
     channels: int
     white: int | None  # where the pictures' own range is not the usual one for their type
 
     def reader(self, view: View | ImageShape) -> Reader:
         """Do whatever can fail or takes long, so that reading does neither."""
+        raise NotImplementedError
+
+    def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+        """One at a time and each at its own size, with no cache."""
         raise NotImplementedError
 
     def records(self, rows: np.ndarray) -> np.ndarray:
@@ -59,7 +66,7 @@ class ArrayImages(Images):
 
     def __init__(self, pixels: np.ndarray | Sequence[np.ndarray]) -> None:
         self.pixels, self.channels = pixels, pixels[0].shape[-1]
-        self.names = [str(i) for i in range(len(pixels))]
+        self.names = self.paths = [str(i) for i in range(len(pixels))]
         self.range = ranges.white_of_dataset(pixels)
         is_usual = self.range == 255 or (self.range == 1 and pixels[0].dtype.kind in "bf")
         self.white = None if is_usual else self.range
@@ -73,13 +80,18 @@ class ArrayImages(Images):
 
         pixels, channels = self.pixels, view.shape[2]
         has_alpha = self.channels == 4 != channels
-        if isinstance(pixels, np.ndarray) and pixels.shape[1:3] == view.shape[:2] and not has_alpha:
+        fits = isinstance(pixels, np.ndarray) and pixels.shape[1:3] == view.shape[:2]
+        if isinstance(pixels, np.ndarray) and fits and not has_alpha:
             return lambda rows: decoding.with_channels(
                 depth.eight_bit(pixels[rows], white), channels
             )
         return lambda rows: np.stack(
             [decoding.resize(depth.eight_bit(pixels[i], white), view) for i in rows]
         )
+
+    def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+        read = self.reader(replace(view, original=True))
+        return (read(rows[i : i + 1])[0] for i in range(len(rows)))
 
     def records(self, rows: np.ndarray) -> np.ndarray:
         return self._survey(rows).view(survey.RECORD)[:, 0]
@@ -114,10 +126,11 @@ class EncodedImages(Images):
         channels: int = 3,
         places: Sequence[str] | None = None,
     ) -> None:
-        self.names, self.channels = names, channels
+        self.names, self.paths, self.channels = names, names, channels
         self._stream, self._origin, self._version = stream, origin, version
         self._places = places or [f"{origin}/{name}" for name in names]
         self._readers: dict[View | None, Reader] = {}
+        self._is_portable = False  # whether another process can read the stream
 
     @classmethod
     def of(
@@ -129,19 +142,30 @@ class EncodedImages(Images):
         def stream() -> Iterator[Encoded]:
             return (Path(x) if isinstance(x, str) else x for x in sources)
 
-        return cls(names, stream, origin, version, places=places)
+        images = cls(names, stream, origin, version, places=places)
+        images._is_portable = all(isinstance(x, str) for x in sources)
+        images.paths = sources if images._is_portable else names
+        return images
 
     @functools.cached_property
     def white(self) -> int | None:  # type: ignore[override]
         return int(self.column("white").max()) or None
 
     def reader(self, view: View | ImageShape) -> Reader:
-        view = View.of(view)
-        view = replace(view, white=self.white and (view.white or self.white))
+        view = self._with_white(View.of(view))
         if view not in self._readers:
             decoded = decode_all(self._places, self._stream(), view)
             self._readers[view] = self._cached(view, view.shape, decoded)
         return self._readers[view]
+
+    def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+        order, wanted = rows.tolist(), np.isin(np.arange(len(self.names)), rows)
+        sources: Iterable[Encoded] = itertools.compress(self._stream(), wanted)
+        if (np.diff(rows) <= 0).any():  # A stream has only one order.
+            by_row = dict(zip(np.flatnonzero(wanted).tolist(), sources, strict=True))
+            sources = (by_row[row] for row in order)
+        view = self._with_white(replace(view, original=True))
+        return decode_all([self._places[row] for row in order], sources, view)
 
     def records(self, rows: np.ndarray) -> np.ndarray:
         if None not in self._readers:
@@ -162,7 +186,11 @@ class EncodedImages(Images):
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process reads what this one has decoded."""
-        return vars(self) | {"_stream": _cache_lost, "_readers": {}}
+        stream = self._stream if self._is_portable else _cache_lost
+        return vars(self) | {"_stream": stream, "_readers": {}}
+
+    def _with_white(self, view: View) -> View:
+        return replace(view, white=self.white and (view.white or self.white))
 
     def _cached(self, kind: object, shape: tuple[int, ...], rows: Iterable[np.ndarray]) -> Reader:
         origin = f"{self._origin} {kind}"
@@ -179,7 +207,7 @@ def decode_all(
     """Decode in order. At the end, one error names all that could not be read."""
     decoding.check_channels(3, view.shape[2])
     failures = []
-    found = attempt_all(lambda source: decoding.decode(source, view), sources, len(names))
+    found = attempt_all(lambda x: decoding.decode(x, view), sources, len(names), view.original)
     for name, picture in zip(names, found, strict=True):
         if isinstance(picture, InputError):
             failures.append(f"{name}: {picture}")
@@ -199,12 +227,18 @@ def listing(title: str, problems: Sequence[str]) -> InputError:
 
 
 def attempt_all(
-    function: Callable[[Encoded], np.ndarray], sources: Iterable[Encoded], total: int
-) -> Iterator[np.ndarray | InputError]:
-    """Each result or error, in order, worked out on every core."""
+    function: Callable[[Encoded], Found],
+    sources: Iterable[Encoded],
+    total: int | None,
+    are_large: bool = False,
+) -> Iterator[Found | InputError]:
+    """Each result or error, in order, worked out a little ahead on every core.
 
-    def attempt(chunk: list[Encoded]) -> list[np.ndarray | InputError]:
-        results: list[np.ndarray | InputError] = []
+    With a `total` there is a progress bar.
+    """
+
+    def attempt(chunk: list[Encoded]) -> list[Found | InputError]:
+        results: list[Found | InputError] = []
         for source in chunk:
             try:
                 results.append(function(source))
@@ -212,13 +246,18 @@ def attempt_all(
                 results.append(error)
         return results
 
-    pending, threads = iter(sources), min(os.cpu_count() or 1, 16)
-    progress = tqdm(total=total, desc="Decoding", delay=2, leave=False, disable=None)
+    pending, threads = iter(sources), min(os.cpu_count() or 1, 4 if are_large else 16)
+    chunks = iter(lambda: list(itertools.islice(pending, 1 if are_large else 8)), [])
+    hidden = are_large or total is None or None  # None shows it on a terminal alone.
+    progress = tqdm(total=total, desc="Decoding", delay=2, leave=False, disable=hidden)
     with ThreadPoolExecutor(threads) as pool, progress:
-        while chunk := list(itertools.islice(pending, 32 * threads)):
-            for results in pool.map(attempt, [chunk[i : i + 8] for i in range(0, len(chunk), 8)]):
-                yield from results
-            progress.update(len(chunk))
+        first = itertools.islice(chunks, threads if are_large else 3 * threads)
+        coming = collections.deque(pool.submit(attempt, chunk) for chunk in first)
+        while coming:
+            results = coming.popleft().result()
+            coming.extend(pool.submit(attempt, chunk) for chunk in itertools.islice(chunks, 1))
+            yield from results
+            progress.update(len(results))
 
 
 def _cache_lost() -> Iterator[Encoded]:

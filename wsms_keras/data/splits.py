@@ -62,6 +62,18 @@ class Split:
         return [self.images.names[row] for row in self.rows]
 
     @property
+    def paths(self) -> list[str]:
+        return [self.images.paths[row] for row in self.rows]
+
+    @property
+    def shares(self) -> list[np.ndarray]:
+        """Each picture's boxes, as shares of its sides."""
+        if self.objects is None:
+            return [np.empty((0, 4))] * len(self)
+        sides = np.tile(self.column("size")[:, ::-1], 2)
+        return [np.reshape(own, (-1, 4)) / x for own, x in zip(self.boxes, sides, strict=True)]
+
+    @property
     def boxes(self) -> list[list[Box]]:
         """Each picture's boxes, of which it may have none."""
         return [[box for _, box in self.objects[i]] if self.objects else [] for i in self.rows]
@@ -89,6 +101,11 @@ class Split:
         labels = self.labels[chosen]
         return labels if self.multi_label else labels[:, None] == np.arange(len(self.class_names))
 
+    def label_text(self, label: np.ndarray) -> str:
+        """From a class's number, or from a flag for each class."""
+        numbers = np.flatnonzero(label).tolist() if np.ndim(label) else [int(label)]
+        return "; ".join(self.class_names[k] for k in numbers)
+
     def column(self, name: str) -> np.ndarray:
         return self.images.column(name, self.rows)
 
@@ -96,9 +113,19 @@ class Split:
         groups = None if self.groups is None else self.groups[chosen]
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen], groups=groups)
 
+    def balanced_sample(self, most: int) -> "Split":
+        """The same number with each label, as far as they have them."""
+        kinds, order = self.kinds, np.random.default_rng(0).permutation(len(self))
+        order = order[np.argsort(kinds[order], kind="stable")]
+        ranks = np.arange(len(self)) - np.searchsorted(kinds[order], kinds[order])
+        most = max(most, 3 * len(self.class_names))
+        return self.subset(np.sort(order[np.argsort(ranks, kind="stable")[:most]]))
+
     def batches(self, view: View | ImageShape) -> Iterator[np.ndarray]:
         """All the images in order, in batches small enough to stay in the processor's cache."""
-        read, size = self.images.reader(view), inference_batch_size(View.of(view).shape)
+        if (view := View.of(view)).original:
+            return (picture[None] for picture in self.images.originals(self.rows, view))
+        read, size = self.images.reader(view), inference_batch_size(view.shape)
         return (read(self.rows[i : i + size]) for i in range(0, len(self), size))
 
     def digests(self, view: View | ImageShape) -> np.ndarray:
@@ -131,6 +158,11 @@ class Split:
             members = np.flatnonzero(self.labels == label)
             held[members[np.argsort(ranks[members])[: share_of(len(members), fraction)]]] = True
         return self.subset(~held), self.subset(held)
+
+
+def sizes_of(shares: np.ndarray) -> np.ndarray:
+    """Each box's share of its picture's side."""
+    return np.sqrt((shares[:, 2:] - shares[:, :2]).prod(axis=1))
 
 
 def usual_fraction(images: int) -> float:

@@ -1,7 +1,7 @@
 """Run a SavedModel through TensorFlow's C++ loader, which is the one that TF Serving uses.
 
-`tf.saved_model.load` accepts models that a server cannot run, so it proves nothing. Python
-reaches the C++ loader only through the C API in the wheel's shared library.
+The tests and the benchmarks hold `serving_check` to it. Python reaches it only through the C API
+in the wheel's shared library, which Windows lacks.
 """
 
 import contextlib
@@ -121,7 +121,8 @@ class Servable:
             ]
             return np.array(texts, object).reshape(shape)
         content = ctypes.string_at(c.TF_TensorData(tensor), c.TF_TensorByteSize(tensor))
-        return np.frombuffer(content, "float32").reshape(shape)
+        dtype = tf.as_dtype(c.TF_TensorType(tensor)).as_numpy_dtype
+        return np.frombuffer(content, dtype).reshape(shape)
 
     def _shape(self, tensor: Pointer) -> list[int]:
         return [self._c.TF_Dim(tensor, axis) for axis in range(self._c.TF_NumDims(tensor))]
@@ -146,9 +147,7 @@ class Servable:
 def _library() -> ctypes.CDLL:
     path = next(Path(tf.sysconfig.get_lib()).glob("libtensorflow_cc.*"), None)
     if path is None:
-        raise JobError(
-            "This TensorFlow has no libtensorflow_cc to check an export with. Use Linux."
-        )
+        raise JobError("This TensorFlow has no libtensorflow_cc. Linux's has.")
     library = ctypes.CDLL(str(path))
     for kind, names in RETURN_TYPES.items():
         for name in names.split():

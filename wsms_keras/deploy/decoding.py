@@ -12,7 +12,7 @@ from PIL import ExifTags
 
 from wsms_keras.card import ImageShape, View
 from wsms_keras.data import depth
-from wsms_keras.data.decoding import GREY_WEIGHTS
+from wsms_keras.data.decoding import GREY_WEIGHTS, ORIGINAL_PIXELS
 from wsms_keras.data.opening import JPEG_END, MAX_PIXELS
 
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
@@ -22,16 +22,36 @@ ORIENTATION = int(ExifTags.Base.Orientation)
 def decode(content: Any, view: View | ImageShape) -> Any:
     """From one encoded file to float32 pixels of the view's shape."""
     view = View.of(view)
-    shape, white = view.shape, view.white
+    return fitted(upright(content, view.white), view)
+
+
+def upright(content: Any, white: int | None) -> Any:
+    """From one encoded file to uint8 RGB at its own size."""
     is_jpeg, is_png = _has(content, 0, JPEG_START), _has(content, 0, PNG_START)
     with _requiring(is_jpeg | is_png, "image_bytes must hold a JPEG or a PNG file."):
         image, exif = tf.cond(is_jpeg, lambda: _jpeg(content), lambda: _png(content, white))
-    image = _upright(image, tf.cond(exif == b"", lambda: tf.ones([], tf.int64), lambda: _tag(exif)))
+    return _turned(image, tf.cond(exif == b"", lambda: tf.ones([], tf.int64), lambda: _tag(exif)))
 
-    image = _stretched(image, shape[:2], "bilinear") if view.crop is None else _cropped(image, view)
-    if shape[2] == 1:
+
+def fitted(image: Any, view: View) -> Any:
+    if view.original:
+        image = _within_original_pixels(image)
+    elif view.crop is None:
+        image = _stretched(image, view.shape[:2], "bilinear")
+    else:
+        image = _cropped(image, view)
+    if view.shape[2] == 1:
         image = tf.floor(tf.reduce_sum(image * GREY_WEIGHTS, -1, keepdims=True) / 2**16 + 0.5)
-    return tf.ensure_shape(image, shape)
+    return tf.ensure_shape(image, (None, None, view.shape[2]) if view.original else view.shape)
+
+
+def _within_original_pixels(image: Any) -> Any:
+    own = tf.cast(tf.shape(image)[:2], tf.float64)
+    factor = tf.sqrt(ORIGINAL_PIXELS / tf.reduce_prod(own))
+    size = tf.maximum(tf.cast(own * factor, tf.int32), 1)
+    return tf.cond(
+        factor < 1, lambda: _stretched(image, size, "bilinear"), lambda: tf.cast(image, tf.float32)
+    )
 
 
 def _stretched(image: Any, size: Any, method: str) -> Any:
@@ -106,6 +126,14 @@ def _png(content: Any, white: int | None) -> tuple[Any, Any]:
 
         return tf.cond(_number(content, 24, 1) == 16, deep, plain)
 
+    def with_clear_value() -> Any:
+        """TensorFlow gets the alpha wrong where one 16-bit value is transparent."""
+        is_grey = _number(content, 25, 1) == 0
+        clear = _number(chunk(b"tRNS"), tf.where(is_grey, 0, [0, 2, 4]), 2)
+        values = tf.cast(tf.io.decode_png(content, 3, tf.uint16), tf.int32)
+        is_clear = tf.reduce_all(values == tf.cast(clear, tf.int32), axis=-1, keepdims=True)
+        return tf.where(is_clear, 255, _eight_bit(values, white))
+
     def on_white() -> Any:
         colour, alpha = tf.split(read(channels=4), [3, 1], axis=-1)
         return (colour * alpha + 255 * (255 - alpha) + 127) // 255
@@ -114,7 +142,11 @@ def _png(content: Any, white: int | None) -> tuple[Any, Any]:
     # Asked for an alpha channel that is not there, TensorFlow garbles a black-and-white file.
     has_alpha = (_number(content, 25, 1) >= 4) | (chunk(b"tRNS") != b"")
     with _within_limit(width * height):
-        image = tf.cond(has_alpha, on_white, lambda: read(channels=3))
+        has_clear_value = (
+            has_alpha & (_number(content, 24, 1) == 16) & (_number(content, 25, 1) < 4)
+        )
+        cases = [(has_clear_value, with_clear_value), (has_alpha, on_white)]
+        image = tf.case(cases, default=lambda: read(channels=3))
     return tf.ensure_shape(tf.cast(image, tf.uint8), (None, None, 3)), chunk(b"eXIf")
 
 
@@ -142,7 +174,7 @@ def _tag(exif: Any) -> Any:
     return tf.concat([values, [1]], axis=0)[0]
 
 
-def _upright(image: Any, orientation: Any) -> Any:
+def _turned(image: Any, orientation: Any) -> Any:
     def among(*values: int) -> Any:
         return tf.reduce_any(orientation == tf.constant(values, tf.int64))
 

@@ -1,5 +1,6 @@
 """A model as a TensorFlow function of constants."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -8,27 +9,43 @@ from wsms_keras.errors import InputError
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.graph.folding import fold
 from wsms_keras.graph.intake import behind_preprocess
+from wsms_keras.graph.taps import as_vectors, taps_of
+from wsms_keras.layers.windows import best_of, chosen
+
+Network = Callable[[Any], dict[str, Any]]
 
 
-def frozen(classifier: Classifier, keep_shared: bool = False) -> Any:
-    """A `tf.function` from a batch of raw pixels to probabilities, which holds no variable."""
+def frozen(classifier: Classifier, keep_shared: bool = False) -> Network:
+    """From a batch of raw pixels to its answers, with no variable.
+
+    They are the "probabilities", and where the model has them "known", and the "box" of the
+    likeliest class or with several labels the "boxes" of all, in pixels of the input.
+    """
     if keras.backend.backend() != "tensorflow":
         raise InputError(
             "Exports need KERAS_BACKEND=tensorflow. Save the model, and load it there."
         )
     import tensorflow as tf
 
-    shape = classifier.view.shape
-    folded = fold(behind_preprocess(classifier.model, classifier.card), shape, keep_shared)
+    model = behind_preprocess(classifier.model, classifier.card)
+    folded = fold(model, classifier.input_shape, keep_shared, taps_of)
     state = [
         [variable.numpy() for variable in variables]
         for variables in (folded.trainable_variables, folded.non_trainable_variables)
     ]
 
-    @tf.function(input_signature=[tf.TensorSpec((None, *shape), name="images")], autograph=False)
-    def probabilities(images: Any) -> Any:
+    def answers(images: Any) -> dict[str, Any]:
         constants = keras.tree.map_structure(tf.constant, state)
-        scores, _ = folded.stateless_call(*constants, images, training=False)
-        return classifier.from_scores(scores)
+        taps, _ = folded.stateless_call(*constants, images, training=False)
+        found = classifier.from_taps(taps | {"features": as_vectors(taps["features"])})
+        outputs = {name: found[name] for name in ("probabilities", "known") if name in found}
+        if "boxes" not in found:
+            return outputs
+        _, height, width, _ = keras.ops.shape(images)
+        boxes = found["boxes"] * tf.cast(tf.stack([width, height] * 2), tf.float32)
+        if not classifier.card.multi_label:
+            return outputs | {"box": boxes[:, 0]}
+        best = best_of(found["probabilities"])[:, None]
+        return outputs | {"box": chosen(boxes, best)[:, 0], "boxes": boxes}
 
-    return probabilities
+    return answers

@@ -3,6 +3,7 @@
 import errno
 import io
 import itertools
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from PIL import Image
 
 from wsms_keras import files, runtime
 from wsms_keras.data import Data, Source
-from wsms_keras.deploy.freezing import frozen
+from wsms_keras.deploy.freezing import Network, frozen
 from wsms_keras.deploy.verification import Export, Reference, mismatch
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation.classifier import Classifier
@@ -24,11 +25,12 @@ from wsms_keras.zoo import ModelLike
 def export_saved_model(
     model: ModelLike, folder: PathLike, data: Data | Source | None = None, *, verbose: bool = True
 ) -> Export:
-    """Write the next version under `folder`, once TensorFlow's C++ runtime has shown it right.
+    """Write the next version under `folder`, once it has passed as TF Serving would run it.
 
     `serving_default` takes `image_bytes`, a batch of JPEG or PNG files, and `serving_pixels` takes
-    `images`, float32 in 0–255. Both return `probabilities` and `label`. A multi-label model adds
-    `labels`, which has each class's name where it passes its threshold, and is empty elsewhere.
+    `images`, float32 in 0–255. Both return `probabilities` and `label`. A model from `train` adds
+    `known`, and a focus model `box`. A multi-label model adds `labels`, which has each class's
+    name where it passes its threshold and is empty elsewhere, and with focus each class's `boxes`.
 
     Args:
         model: Any Keras classifier, a `.keras` file, a run's folder or a trained model's name.
@@ -52,7 +54,7 @@ def export_saved_model(
     with files.scratch_in(folder if folder.exists() else folder.parent) as written:
         with runtime.routine_log_hidden():
             _write(network, classifier, written)
-            _write_warmup(written, _served_name(folder), reference.batches[0][:1])
+            _write_warmup(written, _served_name(folder), _grey(classifier))
             export = _check(written, reference, classifier.names)
         export = replace(export, path=_publish(written, folder))
     if not (folder / "models.config").exists():  # It may pin a version by now.
@@ -62,31 +64,46 @@ def export_saved_model(
     return export
 
 
-def _write(network: Any, classifier: Classifier, path: Path) -> None:
+def _write(network: Network, classifier: Classifier, path: Path) -> None:
     import tensorflow as tf
 
-    from wsms_keras.deploy.decoding import decode
+    from wsms_keras.deploy.decoding import decode, fitted, upright
 
     view, shape, names = classifier.view, classifier.view.shape, classifier.names
+    spec = tf.TensorSpec((None, *classifier.input_shape), name="images")
+    # Both signatures call this one function, so the file holds the weights once.
+    answer = tf.function(network, input_signature=[spec], autograph=False)
 
-    def from_pixels(images: Any) -> dict[str, Any]:
-        probabilities = network(images)
-        label = tf.gather(names, tf.argmax(probabilities, axis=1))
-        outputs = {"probabilities": probabilities, "label": label}
+    def with_names(outputs: dict[str, Any]) -> dict[str, Any]:
+        probabilities = outputs["probabilities"]
+        named = {"label": tf.gather(names, tf.argmax(probabilities, axis=1))}
         if classifier.card.multi_label:
-            outputs["labels"] = tf.where(probabilities >= classifier.thresholds, names, "")
-        return outputs
+            named["labels"] = tf.where(probabilities >= classifier.thresholds, names, "")
+        return outputs | named
+
+    def from_one_original(content: Any) -> dict[str, Any]:
+        picture = upright(content, view.white)
+        image = fitted(picture, view)
+        outputs = {name: x[0] for name, x in answer(image[None]).items()}
+        scale = tf.tile(tf.cast(tf.shape(picture) / tf.shape(image), tf.float32)[1::-1], [2])
+        return outputs | {name: outputs[name] * scale for name in outputs.keys() & {"box", "boxes"}}
 
     def from_files(image_bytes: Any) -> dict[str, Any]:
-        spec = tf.TensorSpec(shape)
-        return from_pixels(
-            tf.map_fn(lambda x: decode(x, view), image_bytes, fn_output_signature=spec)
+        if view.original:  # Their sizes differ, so they cannot be one batch.
+            outputs = answer.get_concrete_function().structured_outputs
+            specs = {name: tf.TensorSpec(x.shape[1:], x.dtype) for name, x in outputs.items()}
+            return with_names(tf.map_fn(from_one_original, image_bytes, fn_output_signature=specs))
+        images = tf.map_fn(
+            lambda content: decode(content, view),
+            image_bytes,
+            fn_output_signature=tf.TensorSpec(shape),
         )
+        return with_names(answer(images))
 
     def signature(function: Any, spec: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(spec)
 
-    pixels = signature(from_pixels, tf.TensorSpec((None, *shape), name="images"))
+    pixels = signature(lambda images: with_names(answer(images)), spec)
     signatures = {"serving_pixels": pixels, "serving_default": pixels}
     if _takes_files(shape):
         signatures["serving_default"] = signature(
@@ -99,6 +116,11 @@ def _write(network: Any, classifier: Classifier, path: Path) -> None:
 def _takes_files(shape: tuple[int, ...]) -> bool:
     """No JPEG or PNG stands for, say, five channels. Then both signatures take pixels."""
     return shape[-1] in (1, 3)
+
+
+def _grey(classifier: Classifier) -> np.ndarray:
+    """To warm up on. One of the user's pictures must not travel with the model."""
+    return np.full((1, *classifier.view.shape), 128, "uint8")
 
 
 def _requests(images: np.ndarray) -> dict[str, dict[str, Any]]:
@@ -116,10 +138,10 @@ def _requests(images: np.ndarray) -> dict[str, dict[str, Any]]:
 
 
 def _check(written: Path, reference: Reference, names: list[str]) -> Export:
-    from wsms_keras.deploy.cpp_loader import Servable
+    from wsms_keras.deploy.serving_check import Served
 
-    with Servable(written) as servable:
-        for signature, inputs in _requests(reference.batches[0]).items():
+    with Served(written) as servable:
+        for signature, inputs in _requests(reference.first).items():
             answer = servable.run(signature, **inputs)
             reference.compare(answer["probabilities"], "float32")
             best = answer["probabilities"].argmax(axis=1)
@@ -130,8 +152,8 @@ def _check(written: Path, reference: Reference, names: list[str]) -> Export:
                 if ((answer["labels"] != b"") != passed).any():
                     raise mismatch("it has other thresholds")
 
-        def run(images: np.ndarray) -> np.ndarray:
-            return servable.run("serving_pixels", images=images)["probabilities"]
+        def run(images: np.ndarray) -> dict[str, np.ndarray]:
+            return servable.run("serving_pixels", images=images.astype("float32"))
 
         return reference.check(run, "float32", written, written)
 
@@ -151,7 +173,16 @@ def _publish(written: Path, folder: Path) -> Path:
 
 def _served_name(folder: Path) -> str:
     """The folder's name, in characters that can stand in a URL."""
-    return re.sub(r"[^A-Za-z0-9_.-]", "_", folder.resolve().name)
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", _as_typed(folder).name)
+
+
+def _as_typed(folder: Path) -> Path:
+    """The whole path with its links unresolved, which is what `$PWD/folder` mounts."""
+    for base in os.environ.get("PWD", ""), Path.cwd():
+        path = Path(os.path.abspath(Path(base, folder)))  # noqa: PTH100, as `resolve` follows links
+        if path.resolve() == folder.resolve():
+            return path
+    return folder.resolve()
 
 
 def _write_warmup(written: Path, name: str, images: np.ndarray) -> None:
@@ -175,7 +206,7 @@ def _write_config(folder: Path) -> None:
 
     config = ModelServerConfig()
     config.model_config_list.config.add(
-        name=_served_name(folder), base_path=str(folder.resolve()), model_platform="tensorflow"
+        name=_served_name(folder), base_path=str(_as_typed(folder)), model_platform="tensorflow"
     )
     with files.replacing(folder / "models.config") as partial:
         partial.write_text(text_format.MessageToString(config), encoding="utf-8")

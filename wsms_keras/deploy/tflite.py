@@ -2,8 +2,9 @@
 
 import io
 import os
-from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Callable, Collection
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings
@@ -11,17 +12,21 @@ from warnings import catch_warnings
 import numpy as np
 
 from wsms_keras import files, runtime
-from wsms_keras.card import View
 from wsms_keras.data import Data, Source
+from wsms_keras.data.decoding import GREY_WEIGHTS
 from wsms_keras.data.sources import read_source
-from wsms_keras.deploy.freezing import frozen
-from wsms_keras.deploy.verification import Export, Reference, mismatch, sample
-from wsms_keras.errors import InputError, JobError, check_choice
+from wsms_keras.deploy.description import description_of
+from wsms_keras.deploy.freezing import Network, frozen
+from wsms_keras.deploy.verification import Export, Reference, check_destination, mismatch, sample
+from wsms_keras.errors import InputError, JobError, check_choice, check_count
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.files import PathLike
 from wsms_keras.zoo import ModelLike
 
 CALIBRATION_IMAGES = 200
+# What "int8" may come to, the fastest first. The first that keeps the answers is written.
+INT8_FORMS = ("int8", "int8 weights", "float16")
+MOST_MOVED = 0.025  # of the probability, on average. Past that, about a point of accuracy goes.
 
 
 def export_tflite(
@@ -31,18 +36,27 @@ def export_tflite(
     data: Data | Source | None = None,
     *,
     keep_shared: bool = False,
+    rgb: bool = False,
+    box: bool = False,
+    known: bool = False,
+    size: tuple[int, int] | None = None,
     verbose: bool = True,
 ) -> Export:
     """Write `path`, once LiteRT has shown it right, and its labels and input rule in `path`.json.
 
-    The file takes raw 0–255 pixels, as uint8 if it is int8 and otherwise as float32.
+    The file takes one picture of raw 0–255 pixels, as uint8 with "int8" and otherwise as float32.
+    It holds the labels and the metadata that MediaPipe and ML Kit read.
 
     Args:
         model: Any Keras classifier, a `.keras` file, a run's folder or a trained model's name.
         path: The file to write.
-        quantize: None, "float16" or "int8".
+        quantize: None, "float16" or "int8". Where int8 throughout would change the answers, only
+            the weights become int8, or failing that float16. The result's `form` says which.
         data: Labelled images for the check. int8 needs them, to calibrate on as well.
         keep_shared: Store each shared kernel once, for a smaller but slower file.
+        rgb: Make a grey model take RGB, which MediaPipe needs.
+        box, known: Add these outputs. The file is then no longer a plain classifier.
+        size: The (height, width) of a focus model's input. By default 1,024 by 1,024.
         verbose: Whether to print the result.
 
     Returns:
@@ -55,84 +69,140 @@ def export_tflite(
     check_choice("quantize", quantize, (None, "float16", "int8"))
     if quantize == "int8" and data is None:
         raise InputError("int8 is calibrated on your images. Pass data=, or --data.")
-    path = Path(path).expanduser()
-    if path.is_dir() or path.suffix == ".keras":
-        raise InputError(f"{path} is a folder or a Keras model. Name a file such as model.tflite.")
-    classifier = Classifier.of(model, data)
-    reference, shape = Reference(classifier, data), classifier.view.shape
-    calibration = _calibration(data, classifier) if quantize == "int8" else None
+    check_destination(path := Path(path).expanduser(), ".tflite")
+    loaded = Classifier.of(model, data)
+    outputs, classifier = _outputs(loaded, box, known), _at_one_size(loaded, size)
+    height, width, channels = classifier.view.shape
+    shape = (1, height, width, 3 if rgb and channels == 1 else channels)
+    reference = Reference(classifier, data)
+    network = _adapted(frozen(classifier, keep_shared), channels, outputs)
+    dtype, forms = "float32", [quantize or "float32"]
+    if quantize == "int8":  # The coordinates of a focus model's windows would not survive 8 bits.
+        dtype, forms = "uint8", list(INT8_FORMS[loaded.view.original :])
 
-    network = frozen(classifier, keep_shared)
-    with files.replacing(path) as written, runtime.routine_log_hidden():
-        written.write_bytes(_convert(network, quantize, calibration))
+    def attempt(form: str, written: Path) -> Export:
+        from wsms_keras.deploy.metadata import with_metadata
+
+        images = _calibration(data, classifier, shape[3]) if form == "int8" else None
+        content = _convert(network, shape, dtype, form, images)
         try:
-            export = reference.check(runner(written), quantize or "float32", written, path)
+            labelled = classifier.model.name, classifier.names, shape[3], _output_names(content)
+            written.write_bytes(with_metadata(content, *labelled))
+            run = runner(written)
+            return reference.check(
+                run, form, written, path, MOST_MOVED if form != forms[-1] else None
+            )
         except (ValueError, RuntimeError) as error:
             raise error if isinstance(error, JobError) else mismatch(str(error)) from None
-    description: dict[str, Any] = {
-        "labels": classifier.names,
-        "input": {
-            "shape": [1, *shape],
-            "dtype": "uint8" if quantize == "int8" else "float32",
-            "range": [0, 255],
-            "channels": {1: "grey", 3: "RGB"}.get(shape[2], "as in training"),
-            "resize": _resizing(classifier.view),
-        },
-        "output": "float32 probabilities, in the order of the labels",
-    }
-    if (classifier.view.white or 0) > 255:
-        description["input"]["white"] = classifier.view.white  # in a picture of more than 8 bits
-    if classifier.card.multi_label:
-        description["thresholds"] = classifier.thresholds.tolist()
+
+    with files.replacing(path) as written, runtime.routine_log_hidden():
+        export = _first_that_passes(attempt, forms, written)
+    description = description_of(classifier, list(shape), dtype) | {"form": export.form}
     files.write_json(path.with_name(f"{path.name}.json"), description)
     if verbose:
         print(export)
+        if shape[3] == 1:
+            print("  It takes one channel. For MediaPipe, export it with --rgb (rgb=True).")
     return export
 
 
-def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from a batch of pixels to the file's probabilities, an image at a time."""
+def runner(path: Path) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    """A function from a batch of pixels to the file's outputs, an image at a time."""
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path), num_threads=min(os.cpu_count() or 1, 4))
     interpreter.allocate_tensors()
-    (given,), (answer,) = interpreter.get_input_details(), interpreter.get_output_details()
+    for tensor in interpreter.get_tensor_details():
+        if -1 in tensor["shape_signature"]:
+            raise JobError(
+                f"The tensor {tensor['name'][:200]} has no fixed shape, so a phone's GPU would "
+                "refuse the file. Nothing was written."
+            )
+    run = interpreter.get_signature_runner()
+    given = run.get_input_details()["images"]
 
-    def one(image: np.ndarray) -> np.ndarray:
-        interpreter.set_tensor(given["index"], image[None].astype(given["dtype"]))
-        interpreter.invoke()
-        return interpreter.get_tensor(answer["index"])[0]
+    def each(images: np.ndarray) -> dict[str, np.ndarray]:
+        pixels = images.repeat(given["shape"][3] // images.shape[3], axis=3).astype(given["dtype"])
+        answers = [run(images=image[None]) for image in pixels]
+        return {name: np.concatenate([x[name] for x in answers]) for name in answers[0]}
 
-    return lambda images: np.stack([one(image) for image in images])
-
-
-def _resizing(view: View) -> str:
-    if view.crop is None:
-        return "the whole upright picture, stretched, bilinear with antialiasing"
-    return f"the middle {view.crop:.1%} of the upright picture's shorter side, bicubic"
+    return each
 
 
-def _calibration(data: Data | Source, classifier: Classifier) -> np.ndarray:
+def _first_that_passes(
+    attempt: Callable[[str, Path], Export], forms: list[str], written: Path
+) -> Export:
+    for form in forms[:-1]:
+        with suppress(JobError):
+            return attempt(form, written)
+    return attempt(forms[-1], written)
+
+
+def _outputs(classifier: Classifier, box: bool, known: bool) -> list[str]:
+    if box and not classifier.view.original:
+        raise InputError(f"{classifier.model.name} gives no box. Only a focus_ model does.")
+    if known and not classifier.card.familiar:
+        raise InputError(f"{classifier.model.name} has no test for `known`. `train` fits one.")
+    return ["probabilities", *["box", "boxes"] * box, *["known"] * known]
+
+
+def _at_one_size(classifier: Classifier, size: tuple[int, int] | None) -> Classifier:
+    view = classifier.view
+    if size is not None and not view.original:
+        raise InputError(f"{classifier.model.name} has its size. size= is for a focus_ model.")
+    height, width = size or view.shape[:2]
+    for side in height, width:
+        check_count("size", side)
+    return replace(
+        classifier, view=replace(view, shape=(height, width, view.shape[2]), original=False)
+    )
+
+
+def _adapted(network: Network, channels: int, outputs: Collection[str]) -> Network:
+    import tensorflow as tf
+
+    def adapted(images: Any) -> dict[str, Any]:
+        x = tf.cast(images, tf.float32)
+        if x.shape[3] != channels:
+            x = tf.nn.conv2d(x, np.float32(GREY_WEIGHTS).reshape(1, 1, 3, 1) / 2**16, 1, "VALID")
+        return {name: value for name, value in network(x).items() if name in outputs}
+
+    return adapted
+
+
+def _output_names(content: bytes) -> list[str]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_content=content)
+    details = interpreter.get_signature_runner().get_output_details()
+    names = {each["index"]: name for name, each in details.items()}
+    return [names[each["index"]] for each in interpreter.get_output_details()]
+
+
+def _calibration(data: Data | Source, classifier: Classifier, channels: int) -> np.ndarray:
     several, view = classifier.card.multi_label, classifier.view
     splits = data.splits if isinstance(data, Data) else read_source(data, several)
     split = sample(splits.get("train") or next(iter(splits.values())), view.shape)
     split = split.subset(np.arange(len(split))[:CALIBRATION_IMAGES])
-    images = np.concatenate(list(split.batches(view)))
+    images = np.concatenate(list(split.batches(view))).repeat(channels // view.shape[2], axis=3)
     # With both extremes present the input's scale is exactly 1, so uint8 means raw pixels.
     images[0, 0, 0], images[0, -1, -1] = 0, 255
     return images.astype("float32")
 
 
-def _convert(network: Any, quantize: str | None, calibration: np.ndarray | None) -> bytes:
+def _convert(
+    network: Network, shape: tuple[int, ...], dtype: str, form: str, calibration: np.ndarray | None
+) -> bytes:
     import tensorflow as tf
 
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [network.get_concrete_function()], tf.Module()
-    )
+    # With calibration, the converter itself turns a float input into uint8.
+    spec = tf.TensorSpec(shape, dtype if calibration is None else "float32", "images")
+    function = tf.function(network, autograph=False).get_concrete_function(spec)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    if quantize:
+    if form != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if quantize == "float16":
+    if form == "float16":
         converter.target_spec.supported_types = [tf.float16]
     if calibration is not None:
         converter.representative_dataset = lambda: ([image[None]] for image in calibration)

@@ -1,24 +1,31 @@
 """Compare an export's answers with the Keras model's."""
 
+import contextlib
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import keras
 import numpy as np
 
-from wsms_keras.card import ImageShape
+from wsms_keras.card import ImageShape, layers_in
 from wsms_keras.data import Data, Source, Split, decoding
 from wsms_keras.data.images import ArrayImages
-from wsms_keras.errors import JobError
+from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.held_out import held_out
+from wsms_keras.graph.copying import clone
+from wsms_keras.transforms.focusing import is_focused
 
 MOST_PIXELS = 25_000_000  # 500 photographs at 224×224
 MOST_IMAGES = 1000
 # How much probability may move between classes: for the worst image, and on average.
 TOLERANCES = {"float32": (0.005, 0.005), "float16": (1, 0.02), "int8": (1, 0.1)}
+# For a focus model, the share of images on which rounding may choose another of two close windows.
+CLOSE_CALLS = 0.1
+Outputs = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Export:
     keras_accuracy: float | None
     latency: float  # in seconds, for one image
     synthetic: bool = False  # whether the images were made up for the check
+    form: str = "float32"  # or "float16", "int8", or "int8 weights"
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -41,7 +49,8 @@ class Export:
     def __str__(self) -> str:
         kind = "synthetic images" if self.synthetic else "images"
         lines = [
-            f"{self.path}: {self.size / 1e6:.2f} MB, {self.latency * 1e3:.2f} ms an image",
+            f"{self.path}: {self.form}, {self.size / 1e6:.2f} MB, "
+            f"{self.latency * 1e3:.2f} ms an image",
             f"agrees with Keras on {self.agreement:.1%} of {self.images:,} {kind}, "
             f"with probabilities within {self.difference:.1g}",
         ]
@@ -61,8 +70,15 @@ class Reference:
             held = held_out([classifier.card], data)
             split = sample(classifier.in_order(held.split), classifier.view.shape)
             self.labels, self.is_fair = split.labels, held.is_fair
-        self.batches = list(split.batches(classifier.view))
-        self.expected = np.concatenate(list(classifier.probabilities(self.batches)))
+        self.split, self.first = split, next(split.batches(classifier.view))
+        with _in_true_float32(classifier) as exact:
+            batches = [
+                {"sides": np.tile(batch.shape[2:0:-1], (len(batch), 2))}
+                | next(exact.findings([batch]))
+                for batch in split.batches(classifier.view)
+            ]
+        self.findings = _joined(batches)
+        self.expected = self.findings["probabilities"]
 
     def answers(self, probabilities: np.ndarray) -> np.ndarray:
         """(images, 1) with each one's class, or for several labels (images, classes) of flags."""
@@ -71,11 +87,20 @@ class Reference:
         return probabilities.argmax(axis=1)[:, None]
 
     def check(
-        self, run: Callable[[np.ndarray], np.ndarray], kind: str, written: Path, path: Path
+        self,
+        run: Callable[[np.ndarray], Outputs],
+        kind: str,
+        written: Path,
+        path: Path,
+        most_moved: float | None = None,
     ) -> Export:
-        """Raise unless `run`, which stands for the export at `written`, answers as Keras does."""
-        actual = np.concatenate([run(batch) for batch in self.batches])
-        self.compare(actual, kind)
+        """Raise unless `run`, which stands for the export at `written`, answers as Keras does.
+
+        `most_moved` tightens the tolerance, and leaves no allowance for chance in the accuracy.
+        """
+        outputs = _joined(list(map(run, self.split.batches(self.classifier.view))))
+        self.compare(actual := outputs["probabilities"], kind, most_moved)
+        self._compare_others(outputs, kind)
         answers, expected = self.answers(actual), self.answers(self.expected)
         accuracy = keras_accuracy = None
         if self.labels is not None:
@@ -84,7 +109,8 @@ class Reference:
             if self.is_fair:
                 accuracy, keras_accuracy = float(right.mean()), float(was_right.mean())
             # One point may go, besides what chance could do to a sample of this size.
-            allowed = 0.01 * len(right) + 2 * math.sqrt((right != was_right).sum())
+            chance = 0 if most_moved else 2 * math.sqrt((right != was_right).sum())
+            allowed = 0.01 * len(right) + chance
             if was_right.sum() - right.sum() > allowed:
                 raise mismatch(
                     f"its accuracy is {right.mean():.1%}, not {was_right.mean():.1%}", kind
@@ -98,21 +124,43 @@ class Reference:
             difference=float(np.abs(actual - self.expected).max()),
             accuracy=accuracy,
             keras_accuracy=keras_accuracy,
-            latency=_latency(lambda: run(self.batches[0][:1])),
+            latency=_latency(lambda: run(self.first[:1])),
             synthetic=self.labels is None,
+            form=kind,
         )
 
-    def compare(self, actual: np.ndarray, kind: str) -> None:
+    def compare(self, actual: np.ndarray, kind: str, most_moved: float | None = None) -> None:
         """`actual` is for the first images, as many as it has."""
         expected = self.expected[: len(actual)]
         if actual.shape != expected.shape:
             raise mismatch(f"it answers in the shape {actual.shape}, not {expected.shape}", kind)
-        differences, (worst, mean) = np.abs(actual - expected), TOLERANCES[kind]
-        card = self.classifier.card
-        apart = card.multi_label or card.output == "sigmoid"  # Each output is its own question.
-        moved = differences.max(axis=1) if apart else differences.sum(axis=1) / 2
-        if not (moved.mean() <= mean and np.minimum(moved, 1).max() <= worst):  # NaN fails too.
+        differences, (worst, mean) = np.abs(actual - expected), TOLERANCES[kind.split()[0]]
+        moved = differences.max(axis=1) if self.classifier.is_apart else differences.sum(axis=1) / 2
+        if is_focused(self.classifier.card) and kind == "float32":
+            moved = np.sort(moved)[: math.ceil((1 - CLOSE_CALLS) * len(moved))]
+        fits = moved.mean() <= (most_moved or mean) and np.minimum(moved, 1).max() <= worst
+        if not (fits and np.isfinite(actual).all()):
             raise mismatch(f"its probabilities are off by {moved.mean():.2g} on average", kind)
+
+    def _compare_others(self, outputs: Outputs, kind: str) -> None:
+        """Each may differ on a few images, which lie at a threshold or between two windows."""
+        agrees, found = {}, self.findings
+        if "known" in outputs:
+            agrees["known"] = outputs["known"] == found["known"]
+        if "box" in outputs:
+            best = self.expected.argmax(axis=1) % found["boxes"].shape[1]
+            gaps = outputs["box"] / found["sides"] - found["boxes"][np.arange(len(best)), best]
+            agrees["box"] = np.abs(gaps).max(axis=1) < (0.002 if kind == "float32" else 0.05)
+        for name, flags in agrees.items():
+            if flags.mean() < 1 - CLOSE_CALLS * (1 if kind == "float32" else 3):
+                raise mismatch(
+                    f"its `{name}` differs on {1 - flags.mean():.0%} of the images", kind
+                )
+
+
+def check_destination(path: Path, suffix: str) -> None:
+    if path.is_dir() or path.suffix == ".keras":
+        raise InputError(f"{path} is a folder or a Keras model. Name a file such as model{suffix}.")
 
 
 def mismatch(how: str, kind: str = "float32") -> JobError:
@@ -123,6 +171,28 @@ def mismatch(how: str, kind: str = "float32") -> JobError:
 def sample(split: Split, shape: ImageShape) -> Split:
     most = min(MOST_IMAGES, max(32, MOST_PIXELS // (shape[0] * shape[1])))
     return split.subset(np.random.default_rng(0).permutation(len(split))[:most])
+
+
+@contextlib.contextmanager
+def _in_true_float32(classifier: Classifier) -> Iterator[Classifier]:
+    """An export computes in it. Mixed precision does not, nor by default does a recent GPU."""
+    if any("float32" not in layer.compute_dtype for layer in layers_in(classifier.model)):
+        classifier = replace(classifier, model=clone(classifier.model, "float32"))
+    if keras.backend.backend() != "tensorflow":
+        yield classifier
+        return
+    import tensorflow as tf
+
+    was_on = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield classifier
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_on)
+
+
+def _joined(batches: list[Outputs]) -> Outputs:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def _synthetic(shape: ImageShape) -> Split:

@@ -1,5 +1,6 @@
 """A model as every job runs it: from raw pixels to probabilities, by its card."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,11 +12,18 @@ import numpy as np
 from wsms_keras.card import Card, View, class_count
 from wsms_keras.data import Data, Split
 from wsms_keras.errors import InputError, JobError
+from wsms_keras.evaluation.known import decoded
 from wsms_keras.graph.intake import card_of
+from wsms_keras.graph.taps import Tapped, tapped
 from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
+from wsms_keras.layers.likeness import likeness
+from wsms_keras.transforms.focusing import is_focused, vote_of
 from wsms_keras.zoo import ModelLike, load_model
 
+log = logging.getLogger(__name__)
+FOCUS_SIDE = 1024  # of a focus model's pictures, for a host that takes only one size
 THRESHOLD = 0.5  # for each of several labels, until one is fitted
+MOST_SHRINKAGE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +31,7 @@ class Classifier:
     model: keras.Model
     card: Card
     view: View
+    allowed: np.ndarray | None = None  # a flag for each class, where only some may be answered
 
     @classmethod
     def of(cls, source: "ModelLike | Classifier", data: Any = None) -> "Classifier":
@@ -31,6 +40,15 @@ class Classifier:
             return source
         model = load_model(source)
         card, (height, width, channels) = card_of(model), image_shape(model)
+        white = card.white or (data.white if isinstance(data, Data) else None)
+        if is_focused(card):
+            if card.trained and not vote_of(model).has_learnt:
+                warnings.warn(
+                    f"{model.name} has yet to learn where to look, so only the whole picture "
+                    "counts. wk.train teaches it.",
+                    stacklevel=3,
+                )
+            return cls(model, card, View((FOCUS_SIDE, FOCUS_SIDE, channels), None, white, True))
         size = card.size or (data.input_shape[:2] if isinstance(data, Data) else None)
         shape = height or (size or [DEFAULT_SIZE])[0], width or (size or [DEFAULT_SIZE])[-1]
         if size is None:
@@ -39,7 +57,6 @@ class Classifier:
                 f"{shape[1]}. Declare it with wk.as_classifier(model, size=(height, width)).",
                 stacklevel=3,
             )
-        white = card.white or (data.white if isinstance(data, Data) else None)
         return cls(model, card, View((*shape, channels), card.crop, white))
 
     @property
@@ -51,15 +68,53 @@ class Classifier:
     def thresholds(self) -> np.ndarray:
         return np.array(self.card.thresholds or [THRESHOLD] * len(self.names), "float32")
 
+    @property
+    def input_shape(self) -> tuple[int | None, ...]:
+        return (None, None, self.view.shape[2]) if self.view.original else self.view.shape
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether each output answers a question of its own."""
+        return self.card.multi_label or self.card.output == "sigmoid"
+
     def probabilities(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        run = tapped(self.model) if keras.backend.backend() == "tensorflow" else self._scores
+        for taps in self._run(run, batches):
+            yield keras.ops.convert_to_numpy(self.from_scores(taps["scores"]))
+
+    def findings(self, batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        for taps in self._run(tapped(self.model), batches):
+            yield keras.tree.map_structure(keras.ops.convert_to_numpy, self.from_taps(taps))
+
+    def gathered(self, split: Split, *names: str) -> list[np.ndarray]:
+        """The findings of these names, for every picture."""
+        batches = self.findings(split.batches(self.view))
+        columns = zip(*([batch[name] for name in names] for batch in batches), strict=True)
+        return list(map(np.concatenate, columns))
+
+    def from_taps(self, taps: dict[str, Any]) -> dict[str, Any]:
+        """The "probabilities" and "features", and if the model has them "known" and "boxes"."""
+        found = {name: x for name, x in taps.items() if name != "scores"}
+        found["probabilities"] = self.from_scores(taps["scores"])
+        if familiar := self.card.familiar:
+            if "likeness" not in found:
+                prototypes = decoded(familiar.prototypes, taps["features"].shape[-1])
+                found["likeness"] = likeness(taps["features"], prototypes)
+            found["known"] = found["likeness"] >= familiar.threshold
+        return found
+
+    def _scores(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        return {"scores": self.model.predict_on_batch(images).astype("float32")}
+
+    def _run(self, run: Tapped, batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
         assert self.card.pixels
         for batch in batches:
-            scores = self.model.predict_on_batch(self.card.pixels(batch.astype("float32")))
-            if not np.isfinite(scores := scores.astype("float32")).all():
+            taps = run(self.card.pixels(batch.astype("float32")))
+            if not np.isfinite(taps["scores"]).all():
                 raise JobError(
                     f"{self.model.name} answers with NaN or infinity. Its training has diverged."
                 )
-            yield keras.ops.convert_to_numpy(self.from_scores(scores))
+            yield taps
 
     def from_scores(self, scores: Any) -> Any:
         """From the model's own outputs, as an array or a tensor, to one for each class."""
@@ -67,7 +122,11 @@ class Classifier:
         if self.card.output == "logits":
             apart = is_binary or self.card.multi_label
             scores = keras.ops.sigmoid(scores) if apart else keras.ops.softmax(scores)
-        return keras.ops.concatenate([1 - scores, scores], axis=-1) if is_binary else scores
+        scores = keras.ops.concatenate([1 - scores, scores], axis=-1) if is_binary else scores
+        if self.allowed is None:
+            return scores
+        scores = (scores + 1e-30) * self.allowed.astype("float32")
+        return scores if self.is_apart else scores / keras.ops.sum(scores, -1, keepdims=True)
 
     def in_order(self, split: Split) -> Split:
         """With labels that are positions among the model's outputs."""
@@ -85,6 +144,17 @@ class Classifier:
         if self.card.numbered and {*given} <= {*numbers} and {*given}.isdisjoint(names):
             return replace(split.relabelled(numbers), class_names=names)
         return split.relabelled(names)
+
+    def warn_of_shrinkage(self, sizes: np.ndarray) -> bool:
+        """If pictures of these (height, width) lose most of their detail. Returns whether."""
+        factor = np.median(np.sqrt(sizes.astype(float).prod(axis=1) / np.prod(self.view.shape[:2])))
+        if self.view.original or factor <= MOST_SHRINKAGE:
+            return False
+        log.warning(
+            f"{self.model.name} shrinks these pictures {factor:.3g} times, which loses a small "
+            "subject. A focus_ model classifies from the original pixels."
+        )
+        return True
 
     def _by_position(self, split: Split, numbers: list[str]) -> Split:
         given = list(split.class_names)

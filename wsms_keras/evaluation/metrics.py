@@ -1,95 +1,22 @@
 """From probabilities and true labels to figures."""
 
+import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from wsms_keras.data import Split
-from wsms_keras.evaluation.held_out import HeldOut, no_figure
+from wsms_keras.data.splits import sizes_of
+from wsms_keras.evaluation.figures import Evaluation, Mistake
+from wsms_keras.evaluation.held_out import HeldOut
 
 Z = 1.96  # for intervals of 95%
 RESAMPLES = 200
 LEAST_POSITIVES = 5  # that a class needs for a threshold of its own
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's score. Its figures are None if it has seen every image.
-
-    Attributes:
-        accuracy: The share of images with the right label, or with all of several right.
-        interval: Its 95% interval, in which a group of copies or a burst counts as one image.
-        top5_accuracy: The share with a true label among the five most likely.
-        loss: The cross-entropy.
-        per_class: The accuracy of each class that has images, or with several labels its
-            average precision.
-        precision, recall: By class.
-        mean_average_precision: With several labels. `map_interval` is its interval.
-        thresholds: With several labels, the probability from which each class is reported.
-        images, groups: How many were scored.
-        left_out: How many were not, as they were used in training or copy an image that was.
-        scored: Which images they are.
-    """
-
-    accuracy: float | None
-    top5_accuracy: float | None
-    loss: float | None
-    per_class: dict[str, float]
-    images: int
-    scored: str
-    interval: list[float] | None = None
-    groups: int | None = None
-    left_out: int = 0
-    precision: dict[str, float] = field(default_factory=dict)
-    recall: dict[str, float] = field(default_factory=dict)
-    mean_average_precision: float | None = None
-    map_interval: list[float] | None = None
-    thresholds: dict[str, float] | None = None
-
-    @classmethod
-    def of_nothing(cls, held: HeldOut) -> "Evaluation":
-        return cls(None, None, None, {}, 0, held.words, groups=0, left_out=held.left_out)
-
-    @property
-    def merit(self) -> float:
-        """The figure by which models are compared."""
-        return self.mean_average_precision or self.accuracy or 0.0
-
-    def to_json(self) -> dict[str, Any]:
-        several = ("mean_average_precision", "map_interval", "thresholds")
-        return {k: v for k, v in asdict(self).items() if self.thresholds or k not in several}
-
-    def table(self, most: int = 20) -> str:
-        """The figures of the `most` hardest classes, and then the summary."""
-        worst = sorted(self.per_class, key=self.per_class.__getitem__)[:most]
-        columns = {"precision": self.precision, "recall": self.recall or self.per_class}
-        if self.thresholds:
-            columns |= {"AP": self.per_class, "threshold": self.thresholds}
-        columns = {title: values for title, values in columns.items() if values}
-        lines = ["".join(f"{title:>11}" for title in columns)] * bool(worst)
-        lines += [
-            "".join(f"{v[name]:11.1%}" for v in columns.values()) + f"  {name}" for name in worst
-        ]
-        if len(self.per_class) > most:
-            lines.append(f"and {len(self.per_class) - most} classes that do no worse")
-        return "\n".join([*lines, str(self)])
-
-    def __str__(self) -> str:
-        if self.accuracy is None:
-            return no_figure(self.scored, self.left_out)
-        groups = f" in {self.groups:,} groups" if self.groups and self.groups < self.images else ""
-        figures = (
-            f"Accuracy {self.accuracy:.2%}{_span(self.interval)}, top-5 {self.top5_accuracy:.2%}"
-        )
-        if self.mean_average_precision is not None:
-            figures = (
-                f"Mean average precision {self.mean_average_precision:.2%}"
-                f"{_span(self.map_interval)}, all labels right {self.accuracy:.2%}"
-                f"{_span(self.interval)}"
-            )
-        return f"{figures}, on {self.images:,} images{groups} ({self.scored})."
+MOST_CONFUSED_CLASSES = 1500  # The matrix grows with their square.
+CALIBRATION_BINS = 15
+SIZE_EDGES = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # as shares of the picture's side
 
 
 def interval_of(share: Any, groups: np.ndarray | None, images: int) -> tuple[Any, Any]:
@@ -103,30 +30,38 @@ def interval_of(share: Any, groups: np.ndarray | None, images: int) -> tuple[Any
 
 
 def score(probabilities: Iterable[np.ndarray], held: HeldOut) -> Evaluation:
-    """For one label a picture. It keeps three numbers of each, however many classes there are."""
+    """For one label a picture. It keeps four numbers of each, however many classes there are."""
     split, rows = held.split, []
     for p, labels in _beside_labels(probabilities, held.split):
         truth = p[np.arange(len(p)), labels]
-        earlier = (
-            np.arange(p.shape[1]) < labels[:, None]
-        )  # Of equal scores, the first is the answer.
+        # Of equal scores, the first is the answer.
+        earlier = np.arange(p.shape[1]) < labels[:, None]
         ahead = ((p > truth[:, None]) | ((p == truth[:, None]) & earlier)).sum(axis=1)
-        rows.append((p.argmax(axis=1), ahead, truth))
-    answers, ranks, of_truth = map(np.concatenate, zip(*rows, strict=True))
-    hits, given = (
-        np.bincount(x, minlength=len(split.class_names)) for x in (answers[ranks == 0], answers)
+        rows.append((p.argmax(axis=1), ahead, truth, p.max(axis=1)))
+    answers, ranks, of_truth, confidence = map(np.concatenate, zip(*rows, strict=True))
+    names, right = split.class_names, ranks == 0
+    hits, given = (np.bincount(x, minlength=len(names)) for x in (answers[right], answers))
+    figures = _figures(held, right, confidence, hits, given)
+    confusion = None
+    if len(names) <= MOST_CONFUSED_CLASSES:
+        cells = np.bincount(split.labels * len(names) + answers, minlength=len(names) ** 2)
+        confusion = cells.reshape(len(names), -1).tolist()
+    return Evaluation(
+        top5_accuracy=float((ranks < 5).mean()),
+        loss=float(-np.log(np.maximum(of_truth, 1e-12)).mean()),
+        per_class=figures["recall"],
+        confusion=confusion,
+        calibration_error=_calibration_error(confidence, right),
+        mistakes=_mistakes(split, ~right, answers, confidence),
+        **figures,
     )
-    figures = _figures(held, ranks == 0, hits, given)
-    loss = float(-np.log(np.maximum(of_truth, 1e-12)).mean())
-    top5 = float((ranks < 5).mean())
-    return Evaluation(top5_accuracy=top5, loss=loss, per_class=figures["recall"], **figures)
 
 
 def score_several(p: np.ndarray, held: HeldOut, thresholds: np.ndarray) -> Evaluation:
     split, truth, answers = held.split, held.split.labels, p >= thresholds
-    figures = _figures(
-        held, (answers == truth).all(axis=1), (answers & truth).sum(axis=0), answers.sum(axis=0)
-    )
+    right, sureness = (answers == truth).all(axis=1), np.where(answers, p, 1 - p)
+    hits = (answers & truth).sum(axis=0)
+    figures = _figures(held, right, sureness.min(axis=1), hits, answers.sum(axis=0))
     present, weights = np.flatnonzero(split.counts), _resamples(split)
     precisions = np.array([_average_precision(p[:, k], truth[:, k], weights) for k in present])
     precisions = precisions.reshape(len(present), len(weights))
@@ -140,6 +75,8 @@ def score_several(p: np.ndarray, held: HeldOut, thresholds: np.ndarray) -> Evalu
         mean_average_precision=float(means[0]),
         map_interval=np.quantile(means, [0.025, 0.975]).tolist(),
         thresholds=dict(zip(split.class_names, thresholds.tolist(), strict=True)),
+        calibration_error=_calibration_error(p.ravel(), truth.ravel()),
+        mistakes=_mistakes(split, ~right, answers, (sureness * (answers != truth)).max(axis=1)),
         **figures,
     )
 
@@ -165,7 +102,7 @@ def _beside_labels(
 
 
 def _figures(
-    held: HeldOut, right: np.ndarray, hits: np.ndarray, given: np.ndarray
+    held: HeldOut, right: np.ndarray, confidence: np.ndarray, hits: np.ndarray, given: np.ndarray
 ) -> dict[str, Any]:
     split, accuracy = held.split, float(right.mean())
 
@@ -182,7 +119,60 @@ def _figures(
         "groups": len(split) if split.groups is None else len(np.unique(split.groups)),
         "left_out": held.left_out,
         "scored": held.words,
+        "classes": list(split.class_names),
+        "coverage": _coverage(confidence, right),
+        "by_size": _by_size(split, right),
     }
+
+
+def _mistakes(
+    split: Split, is_wrong: np.ndarray, answers: np.ndarray, confidence: np.ndarray
+) -> list[Mistake]:
+    wrong = np.flatnonzero(is_wrong)
+    return [
+        Mistake(
+            file=split.images.paths[split.rows[i]],
+            truth=split.label_text(split.labels[i]),
+            label=split.label_text(answers[i]),
+            probability=float(confidence[i]),
+        )
+        for i in wrong[np.argsort(-confidence[wrong], kind="stable")]
+    ]
+
+
+def _calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def _coverage(confidence: np.ndarray, right: np.ndarray) -> list[dict[str, float]]:
+    order = np.argsort(-confidence, kind="stable")
+    ranked, hits = confidence[order], right[order].cumsum()
+    thresholds = ranked[np.ceil(np.linspace(0.05, 1, 20) * len(order) - 1e-9).astype(int) - 1]
+    counts = np.unique(np.searchsorted(-ranked, -thresholds, "right"))  # Ties go together.
+    return [
+        {
+            "share": n / len(order),
+            "threshold": float(ranked[n - 1]),
+            "accuracy": int(hits[n - 1]) / n,
+        }
+        for n in counts.tolist()
+    ]
+
+
+def _by_size(split: Split, right: np.ndarray) -> list[dict[str, float]]:
+    """By each picture's largest box."""
+    if split.objects is None:
+        return []
+    sizes = np.array([sizes_of(own).max(initial=0) for own in split.shares])
+    rows = []
+    for least, most in itertools.pairwise(SIZE_EDGES):
+        if (chosen := np.flatnonzero((least < sizes) & (sizes <= most))).size:
+            accuracy = float(right[chosen].mean())
+            low, high = map(float, interval_of(accuracy, split.subset(chosen).groups, len(chosen)))
+            span = {"least": least, "most": most, "images": len(chosen)}
+            rows.append(span | {"accuracy": accuracy, "low": low, "high": high})
+    return rows
 
 
 def _resamples(split: Split) -> np.ndarray:
@@ -203,7 +193,3 @@ def _average_precision(p: np.ndarray, truth: np.ndarray, weights: np.ndarray) ->
     hits = (weights[:, order] * truth[order]).cumsum(axis=1)[:, ends].astype(float)
     area = (np.diff(hits, prepend=0) * hits / np.maximum(seen, 1)).sum(axis=1)
     return area / np.where(hits[:, -1] > 0, hits[:, -1], np.nan)
-
-
-def _span(interval: list[float] | None) -> str:
-    return f" (95% interval {interval[0]:.1%} to {interval[1]:.1%})" if interval else ""

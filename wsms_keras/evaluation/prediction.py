@@ -1,118 +1,129 @@
-"""Labels for new images."""
+"""Answers and features for new images."""
 
-import itertools
-import os
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
-from PIL import Image
 
-from wsms_keras.card import View
-from wsms_keras.data import decoding, depth, ranges
-from wsms_keras.data.images import decode_all
-from wsms_keras.data.sources.arrays import as_pixels, as_source
-from wsms_keras.data.sources.finding import find_images
-from wsms_keras.data.splits import inference_batch_size
-from wsms_keras.errors import InputError
+from wsms_keras.data.images import unreadable
+from wsms_keras.errors import check_count
 from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.inputs import Inputs, Picture
 from wsms_keras.zoo import ModelLike
 
+Findings = dict[str, np.ndarray]
 
-class Prediction(TypedDict):
+
+class Prediction(TypedDict, total=False):
     file: str | None  # None for an image in memory
     label: str  # the most likely class
     probabilities: list[float]  # in the model's class order
-    labels: NotRequired[list[str]]  # of a multi-label model: all that pass their thresholds
+    known: bool  # whether it is like the training data
+    box: list[float]  # of a focus model: [xmin, ymin, xmax, ymax] in the upright original
+    labels: list[str]  # of a multi-label model: all that pass their thresholds
+    boxes: list[list[float]]  # of a model that is both: one for each of `labels`
+    top: list[dict[str, Any]]  # on request: the likeliest classes, with their probabilities
+    explanation: str  # from `explain`: the path of its picture
+    error: str  # why a file cannot be read. Its row has nothing else but `file`.
 
 
-def predict(model: ModelLike, images: Any) -> list[Prediction]:
+def predict(model: ModelLike, images: Any, *, top_k: int | None = None) -> list[Prediction]:
     """Classify images.
 
     Args:
         model: Any Keras classifier, a `.keras` file, a run's folder or a trained model's name.
         images: A file, a folder, a PIL image, an array of one image or of a batch, or a list of
             any one of these. Whole numbers run 0–255, and floats that or 0–1.
+        top_k: Add `top`, with the `label` and `probability` of this many classes.
 
     Returns:
         For each image its `file`, its `label`, and its `probabilities` in the model's class
-        order. A multi-label model adds `labels`, the most likely first.
+        order. A model from `train` adds `known`, which is False for a picture that is unlike its
+        training data. A focus model adds `box`. A multi-label model adds `labels`, the most likely
+        first, and with focus their `boxes`. A file that cannot be read has `file` and `error`,
+        and if none can be, that is an `InputError`.
 
     Example:
         >>> sorted(wk.predict("cic3d", np.zeros((32, 32, 3), "uint8"))[0])
         ['file', 'label', 'probabilities']
     """
     classifier = Classifier.of(model)
-    if isinstance(images, str | os.PathLike | Image.Image):
-        images = [images]
-    given = np.asarray(images) if hasattr(images, "__array__") else list(images)
-    files: list[str | None]
-    if len(given) and not isinstance(given[0], str | os.PathLike | Image.Image):
-        arrays = _as_images(given, classifier.view)
-        files, pictures = [None] * len(arrays), _read_arrays(arrays, classifier.view)
-    else:
-        sources = [source for each in given for source in _sources_in(each)]
-        files = [str(source) if isinstance(source, Path) else None for source in sources]
-        places = [file or f"image {i}" for i, file in enumerate(files)]
-        pictures = decode_all(places, sources, classifier.view)
+    rows = [row for _, row in predictions(classifier, Inputs(images, classifier.view), top_k)]
+    if failures := [failure(row, i) for i, row in enumerate(rows) if "error" in row]:
+        if len(failures) == len(rows):
+            raise unreadable(failures, len(rows))
+        warnings.warn(str(unreadable(failures, len(rows))), stacklevel=2)
+    return rows
 
-    names, thresholds, predictions = classifier.names, classifier.thresholds, []
-    batches = classifier.probabilities(_batched(pictures, classifier.view))
-    for file, row in zip(files, itertools.chain.from_iterable(batches), strict=True):
-        predictions.append(
-            Prediction(file=file, label=names[row.argmax()], probabilities=row.tolist())
-        )
+
+def embed(model: ModelLike, images: Any) -> np.ndarray:
+    """Return the features from which a model's last layer classifies each image.
+
+    Args:
+        model, images: As for `predict`, in whose order the rows are. An `InputError` names any
+            file that cannot be read.
+
+    Returns:
+        A float32 array of (images, features). Similar pictures have a high cosine.
+
+    Example:
+        >>> wk.embed("wsms_preresnet29", np.zeros((2, 32, 32, 3), "uint8")).shape
+        (2, 128)
+    """
+    classifier = Classifier.of(model)
+    vectors, failures = [], []
+    for i, (picture, found) in enumerate(_findings(classifier, Inputs(images, classifier.view))):
+        if picture.error:
+            failures.append(failure(Prediction(file=picture.file, error=picture.error), i))
+        else:
+            vectors.append(found["features"])
+    if failures:
+        raise unreadable(failures, len(vectors) + len(failures))
+    return np.array(vectors, "float32")
+
+
+def predictions(
+    classifier: Classifier, inputs: Inputs, top_k: int | None = None
+) -> Iterator[tuple[Picture, Prediction]]:
+    """One at a time, in order, in flat memory."""
+    if top_k is not None:
+        check_count("top_k", top_k)
+    names, thresholds = classifier.names, classifier.thresholds
+    for picture, found in _findings(classifier, inputs):
+        if picture.error:
+            yield picture, Prediction(file=picture.file, error=picture.error)
+            continue
+        p = found["probabilities"]
+        row = Prediction(file=picture.file, label=names[p.argmax()], probabilities=p.tolist())
+        if "known" in found:
+            row["known"] = bool(found["known"])
+        ranked = np.argsort(-p, kind="stable") if top_k or classifier.card.multi_label else []
+        if "boxes" in found:
+            boxes = np.broadcast_to(found["boxes"], (len(p), 4)) * np.tile(picture.size[::-1], 2)
+            row["box"] = boxes[p.argmax()].round(1).tolist()
         if classifier.card.multi_label:
-            order = np.argsort(-row, kind="stable")
-            predictions[-1]["labels"] = [names[k] for k in order if row[k] >= thresholds[k]]
-    return predictions
+            passed = [k for k in ranked if p[k] >= thresholds[k]]
+            row["labels"] = [names[k] for k in passed]
+            if "boxes" in found:
+                row["boxes"] = boxes[passed].round(1).tolist()
+        if top_k:
+            row["top"] = [{"label": names[k], "probability": float(p[k])} for k in ranked[:top_k]]
+        yield picture, row
 
 
-def _as_images(given: Any, view: View) -> Any:
-    """A channels-last image for each that is meant."""
-    if isinstance(given, list) and hasattr(given[0], "shape") and np.ndim(given[0]) > 1:
-        return [as_pixels(np.asarray(image)[None])[0] for image in given]
-    x, channels = np.asarray(given), view.shape[2]
-    if x.ndim == 2 or (x.ndim == 3 and x.shape[2] in (1, 3, 4, channels)):
-        return as_pixels(x[None])
-    if x.ndim == 3 and 1 < channels == len(x):
-        raise InputError(
-            f"An array shaped {x.shape} may be one image with its channels first, or {len(x)} "
-            "grey ones. Give x[None] for one, or x[..., None] for several."
-        )
-    return as_pixels(x)
+def failure(row: Prediction, number: int) -> str:
+    return f"{row['file'] or f'image {number}'}: {row['error']}"
 
 
-def _read_arrays(arrays: Any, view: View) -> Iterator[np.ndarray]:
-    whites = [ranges.white_of_one(image, view.white) for image in arrays]
-    floats = {
-        white for white, x in zip(whites, arrays, strict=True) if x.dtype.kind == "f" and x.any()
-    }
-    if len(floats) > 1:
-        raise InputError(
-            "Some of these images have floats from 0 to 1 and others up to 255. If the first are "
-            "only dark, give them all as uint8."
-        )
-    for image, white in zip(arrays, whites, strict=True):
-        decoding.check_channels(image.shape[-1], view.shape[2])
-        pixels = depth.eight_bit(image, white)
-        yield pixels if pixels.shape == view.shape else decoding.resize(pixels, view)
-
-
-def _sources_in(given: Any) -> list[Path | Image.Image]:
-    if isinstance(source := as_source(given), Image.Image):
-        return [source]
-    place = Path(source if isinstance(given, Image.Image) else given).expanduser()
-    if not place.exists():
-        raise InputError(f"There is no image or folder at {place}.")
-    if not place.is_dir():
-        return [place]
-    if not (names := list(find_images(place))):
-        raise InputError(f"{place} has no images in it.")
-    return [place / name for name in names]
-
-
-def _batched(pictures: Iterator[np.ndarray], view: View) -> Iterator[np.ndarray]:
-    while batch := list(itertools.islice(pictures, inference_batch_size(view.shape))):
-        yield np.stack(batch)
+def _findings(classifier: Classifier, inputs: Inputs) -> Iterator[tuple[Picture, Findings]]:
+    has_warned = False
+    for batch in inputs.batches():
+        readable = [picture for picture in batch if picture.pixels is not None]
+        found: Findings = {}
+        if readable:
+            (found,) = classifier.findings([np.stack([x.pixels for x in readable])])  # type: ignore[misc]
+            sizes = np.array([picture.size for picture in readable])
+            has_warned = has_warned or classifier.warn_of_shrinkage(sizes)
+        rows = ({name: x[i] for name, x in found.items()} for i in range(len(readable)))
+        yield from ((picture, {} if picture.error else next(rows)) for picture in batch)

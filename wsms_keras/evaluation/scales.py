@@ -1,17 +1,17 @@
 """Accuracy against the size of the objects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from wsms_keras.card import View
 from wsms_keras.data import Split
-from wsms_keras.data.resampling import zoom
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.metrics import interval_of
+from wsms_keras.evaluation.scenes import Ground
 
 SCALES = tuple(2 ** (k / 4) for k in range(-4, 5))
+SCALES_IN_CLUTTER = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +31,11 @@ class Curve:
         classifier: Classifier,
         images: Split,
         scales: Sequence[float],
-        border: float | None,
+        ground: Ground,
     ) -> "Curve":
         split, answers, right = classifier.in_order(images), [], []
         for scale in scales:
-            batches = classifier.probabilities(zoomed(split, classifier.view, scale, border))
+            batches = classifier.probabilities(ground.zoomed(split, classifier.view, scale))
             if split.multi_label:
                 p = np.concatenate(list(batches))
                 answers.append(p.argmax(axis=1))
@@ -52,7 +52,3 @@ class Curve:
     @property
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         return interval_of(self.accuracy, self.split.groups, len(self.split))
-
-
-def zoomed(split: Split, view: View, scale: float, border: float | None) -> Iterator[np.ndarray]:
-    return (x if scale == 1 else zoom(x, scale, border) for x in split.batches(view))

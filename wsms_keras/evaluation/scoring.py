@@ -1,5 +1,6 @@
 """`evaluate`: a model's accuracy on held-out images."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from wsms_keras.data import Data, Source
 from wsms_keras.evaluation import metrics
 from wsms_keras.evaluation.classifier import THRESHOLD, Classifier
+from wsms_keras.evaluation.figures import Evaluation
 from wsms_keras.evaluation.held_out import HeldOut, held_out
-from wsms_keras.evaluation.metrics import Evaluation
 from wsms_keras.zoo import ModelLike
 
 
@@ -26,19 +27,29 @@ def evaluate(
         whole: Leave nothing out, as published benchmarks do.
 
     Returns:
-        An `Evaluation`. If no image is left to score, an `InputError` says so.
+        An `Evaluation`, with the accuracy, the figures by class and the mistakes. If no image is
+        left to score, an `InputError` says so.
 
     Example:
         >>> wk.evaluate(wk.create_model("nin", 10, width=0.1), "digits", whole=True).images
         359
     """
     classifier = Classifier.of(model, data)
-    return score(classifier, held_out([classifier.card], data, split, whole).fair())
+    held = held_out([classifier.card], data, split, whole).fair()
+    classifier.warn_of_shrinkage(held.split.column("size"))
+    return score(classifier, held)
 
 
 def score(classifier: Classifier, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
     held = replace(held, split=classifier.in_order(held.split))
     batches = classifier.probabilities(held.split.batches(classifier.view))
+    return score_of(batches, classifier, held, fit_thresholds)
+
+
+def score_of(
+    batches: Iterable[np.ndarray], classifier: Classifier, held: HeldOut, fit_thresholds: bool
+) -> Evaluation:
+    """From the probabilities for pictures that are labelled in the model's class order."""
     if not classifier.card.multi_label:
         return metrics.score(batches, held)
     probabilities, thresholds = np.concatenate(list(batches)), classifier.thresholds

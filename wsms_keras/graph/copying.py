@@ -79,9 +79,10 @@ class Copies:
 def clone(model: keras.Model, precision: str | None = None) -> keras.Model:
     """An uncompiled copy, with the same weights in the same order.
 
-    With `precision`, every layer computes in it but the first and the last.
+    With a mixed `precision`, every layer computes in it but the first and the last.
     """
-    ends = Preprocess.of(model), Graph.of(model).calls[-1].operation if precision else None
+    is_mixed = precision not in (None, "float32")
+    ends = (Preprocess.of(model), Graph.of(model).calls[-1].operation) if is_mixed else ()
 
     def copy(operation: Any) -> Any:
         if precision and isinstance(operation, keras.Layer) and operation not in ends:

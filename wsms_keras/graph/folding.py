@@ -1,6 +1,7 @@
 """Rewrite a model for inference, with no BatchNormalization left."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -14,12 +15,18 @@ from wsms_keras.layers import Preprocess
 Affine = tuple[np.ndarray, np.ndarray]  # a scale and a shift for each channel
 
 
-def fold(model: keras.Model, shape: tuple[int, ...], keep_shared: bool = False) -> keras.Model:
+def fold(
+    model: keras.Model,
+    shape: tuple[int | None, ...],
+    keep_shared: bool = False,
+    taps: Callable[[Graph], Any] = lambda graph: graph.output,
+) -> keras.Model:
     """An equal float32 model of `shape`, with each normalisation merged into a convolution.
 
     Merging gives each stage its own copy of a shared kernel. With `keep_shared`, a normalisation
     after such a kernel becomes a 1×1 depthwise convolution instead, as do all that follow none.
     Unlike a product and a sum, that is one pass, and is quantised channel by channel.
+    `taps` picks the tensors that the new model gives.
     """
     graph = Graph.of(model, shape).level_by_level()
     readers = Counter(id(x) for call in graph.calls for x in call.inputs)
@@ -36,9 +43,15 @@ def fold(model: keras.Model, shape: tuple[int, ...], keep_shared: bool = False) 
             call.store(values[id(call.inputs[0])], values)
             continue
         alone = uses[id(old)] == 1 or not keep_shared
-        if _is_linear_conv(old) and alone and output in norms and readers[output] == 1:
+        can_merge = _is_linear_conv(old) and alone and output in norms and readers[output] == 1
+        if can_merge:
             merged.add(id(norms[output]))
-            new, weights = _merged(old, _affine(norms[output].operation), name)
+        affine = _affine(norms[output].operation) if can_merge else None
+        if type(old) is layers.Conv2D and old.groups > 1:
+            call.store(_ungrouped(old, affine, values[id(call.inputs[0])], name), values)
+            continue
+        if affine:
+            new, weights = _merged(old, affine, name)
         elif _is_norm(call):
             new, weights = _per_channel(_affine(old), name)
         elif isinstance(old, Preprocess):
@@ -55,7 +68,8 @@ def fold(model: keras.Model, shape: tuple[int, ...], keep_shared: bool = False) 
             continue
         call.store(new(values[id(call.inputs[0])]), values)
         new.set_weights(weights)
-    return keras.Model(images, values[id(graph.output)], name=model.name)
+    outputs = keras.tree.map_structure(lambda x: values[id(x)], taps(graph))
+    return keras.Model(images, outputs, name=model.name)
 
 
 def _is_norm(call: Call) -> bool:
@@ -83,6 +97,25 @@ def _merged(conv: Any, affine: Affine, name: str) -> tuple[Any, list[np.ndarray]
     per_output = scale.reshape(kernel.shape[2:]) if type(conv) is layers.DepthwiseConv2D else scale
     bias = shift + (conv.bias.numpy() * scale if conv.use_bias else 0)
     return copy_of(conv, name=name, dtype="float32", use_bias=True), [kernel * per_output, bias]
+
+
+def _ungrouped(conv: layers.Conv2D, affine: Affine | None, x: Any, name: str) -> Any:
+    """`conv` on `x` without groups, which Keras compiles with XLA and TF Serving cannot."""
+    unchanged = np.ones(conv.filters, "float32"), np.zeros(conv.filters, "float32")
+    kernel, bias = _merged(conv, affine or unchanged, name)[1]
+    shared = ("kernel_size", "strides", "padding", "dilation_rate", "activation")
+    options = {key: getattr(conv, key) for key in shared} | {"dtype": "float32"}
+    if conv.groups == x.shape[-1]:
+        multiplier = conv.filters // conv.groups
+        y = (new := layers.DepthwiseConv2D(depth_multiplier=multiplier, name=name, **options))(x)
+        new.set_weights([kernel.reshape(new.kernel.shape), bias])
+        return y
+    outputs = []
+    for i, part in enumerate(keras.ops.split(x, conv.groups, axis=-1)):
+        new = layers.Conv2D(conv.filters // conv.groups, name=f"{name}_{i}", **options)
+        outputs.append(new(part))
+        new.set_weights([np.split(weight, conv.groups, axis=-1)[i] for weight in (kernel, bias)])
+    return layers.Concatenate(name=name, dtype="float32")(outputs)
 
 
 def _per_channel(affine: Affine, name: str) -> tuple[Any, list[np.ndarray]]:

@@ -117,8 +117,8 @@ def read_card(model: keras.Model) -> Card:
             model
         )
         card = (card if same_head else card.without_classes()).but(output=None)
-    if card.fitted and card.fitted != digest_of([head_of(model)]):
-        card = card.but(fitted=None)
+    if not card.fitted or card.fitted != digest_of([head_of(model)]):
+        card = card.but(fitted=None, familiar=None)
     card = card.but(trained=bool(card.fitted) or is_trained(model))
     if None not in (size := image_shape(model)[:2]):
         card = card.but(size=size)

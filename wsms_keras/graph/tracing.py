@@ -88,10 +88,19 @@ class Graph:
         call: Callable[..., Any] | None = None,
     ) -> Any:
         """Run the graph on `x`, with `swap(operation)` in each operation's place."""
+        return self.values(x, swap, call)[id(self.output)]
+
+    def values(
+        self,
+        x: Any,
+        swap: Callable[[Any], Any] = lambda operation: operation,
+        call: Callable[..., Any] | None = None,
+    ) -> dict[int, Any]:
+        """`replay`, which gives the value of every tensor, by its id."""
         values = {id(self.input): x}
         for step in self.calls:
             step.store(step.run(swap(step.operation), values, call), values)
-        return values[id(self.output)]
+        return values
 
     def run(self, x: np.ndarray) -> np.ndarray:
         """The graph's output for a batch, without compiling it."""

@@ -11,9 +11,12 @@ from wsms_keras.data import Data, Source
 from wsms_keras.data.augmentation import ZOOM_LIMITS
 from wsms_keras.errors import InputError, check_choice
 from wsms_keras.evaluation.classifier import Classifier
-from wsms_keras.evaluation.held_out import held_out
-from wsms_keras.evaluation.scales import SCALES, Curve
+from wsms_keras.evaluation.comparison import named_classifiers, on_shared_classes
+from wsms_keras.evaluation.held_out import HeldOut, held_out
+from wsms_keras.evaluation.scales import SCALES, SCALES_IN_CLUTTER, Curve
+from wsms_keras.evaluation.scenes import Ground
 from wsms_keras.files import PathLike
+from wsms_keras.report import markup
 from wsms_keras.zoo import ModelLike
 
 if TYPE_CHECKING:
@@ -24,12 +27,29 @@ REPORT_SUFFIXES = (".html", ".json", ".png", ".svg", ".pdf")
 
 @dataclass(frozen=True, eq=False)
 class ScaleReport:
-    """Prints as a table."""
+    """Prints as a table, and draws itself in a notebook."""
 
     scales: Sequence[float]
     curves: list[Curve]
     scored: str
-    border: float | None
+    ground: Ground
+
+    @classmethod
+    def measure(
+        cls,
+        named: Mapping[str, Classifier],
+        held: HeldOut,
+        scales: Sequence[float] | None,
+        ground: Ground,
+    ) -> "ScaleReport":
+        usual = SCALES_IN_CLUTTER if ground.clutter else SCALES
+        scales = sorted({float(scale) for scale in (usual if scales is None else scales)})
+        if not scales or not ZOOM_LIMITS[0] <= scales[0] <= scales[-1] <= ZOOM_LIMITS[1]:
+            raise InputError(
+                f"scales must list magnifications from {' to '.join(map(str, ZOOM_LIMITS))}."
+            )
+        curves = [Curve.measure(*item, held.split, scales, ground) for item in named.items()]
+        return cls(scales, curves, held.words, ground)
 
     def to_json(self) -> dict[str, Any]:
         models = [
@@ -52,16 +72,23 @@ class ScaleReport:
 
         return accuracy_plot(self.scales, {c.name: (c.accuracy, *c.band) for c in self.curves})
 
+    def contents(self) -> dict[str, Any]:
+        from wsms_keras.report.scale_page import Contents, contents_of
+
+        return contents_of(
+            Contents(self.curves, self.scales, self.scored, self.ground), self.plot()
+        )
+
+    def _repr_html_(self) -> str:
+        return markup.framed(markup.render("scale_page.html", scales=self.contents()))
+
     def save(self, path: PathLike) -> None:
         """By the suffix: a page that needs no other file, the numbers as JSON, or the plot."""
-        from wsms_keras.report.page import render
-
         path = Path(path).expanduser()
         check_report_path(path)
         with files.replacing(path) as partial:
             if path.suffix == ".html":
-                page = render(self.curves, self.scales, self.scored, self.border, self.plot())
-                partial.write_text(page, encoding="utf-8")
+                markup.write(partial, markup.render("scale_page.html", scales=self.contents()))
             elif path.suffix == ".json":
                 partial.write_text(json.dumps(self.to_json(), indent=2))
             else:
@@ -81,19 +108,24 @@ class ScaleReport:
 def scale_report(
     models: ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike],
     data: Data | Source,
-    scales: Sequence[float] = SCALES,
+    scales: Sequence[float] | None = None,
     *,
     border: float | None = None,
+    clutter: Any = None,
     split: str | None = None,
 ) -> ScaleReport:
-    """Score models on held-out images that are zoomed about their centres.
+    """Score models on held-out images that are zoomed from their original pixels.
 
     Args:
-        models: Any Keras classifiers: one, a list, or a mapping from names.
+        models: Any Keras classifiers: one, a list, or a mapping from names. If their classes
+            differ, they are scored on those that they share.
         data: What `load_data` takes or gives. The images are chosen as `evaluate` chooses them.
-        scales: The magnifications. By default nine, a quarter of an octave apart, from ½ to 2.
+        scales: The magnifications, from 1/16 to 16. By default nine from ½ to 2, or with
+            `clutter` five from 1/16 to 1.
         border: The grey level around a shrunken picture. By default the picture's background,
             which is the median colour along its edges.
+        clutter: Unrelated photographs, as `predict` takes them. A shrunken picture is then laid
+            at random on four of them, with three more of its own size as decoys.
         split: As for `evaluate`.
 
     Returns:
@@ -104,31 +136,10 @@ def scale_report(
         >>> len(wk.scale_report(model, "digits", scales=(0.5, 1, 2)).curves[0].accuracy)
         3
     """
-    scales = sorted({float(scale) for scale in scales})
-    if not scales or not ZOOM_LIMITS[0] <= scales[0] <= scales[-1] <= ZOOM_LIMITS[1]:
-        raise InputError(
-            f"scales must list magnifications from {' to '.join(map(str, ZOOM_LIMITS))}."
-        )
-    named = _named(models, data)
+    ground, named = Ground.of(border, clutter), named_classifiers(models, data)
     held = held_out([classifier.card for classifier in named.values()], data, split).fair()
-    curves = [Curve.measure(*item, held.split, scales, border) for item in named.items()]
-    return ScaleReport(scales, curves, held.words, border)
+    return ScaleReport.measure(*on_shared_classes(named, held), scales, ground)
 
 
 def check_report_path(path: Path) -> None:
     check_choice("The report's suffix", path.suffix, REPORT_SUFFIXES)
-
-
-def _named(models: Any, data: Data | Source) -> dict[str, Classifier]:
-    if isinstance(models, Mapping):
-        named = {str(name): Classifier.of(model, data) for name, model in models.items()}
-    else:
-        given = models if isinstance(models, list | tuple) else [models]
-        loaded = [Classifier.of(model, data) for model in given]
-        names = [classifier.model.name for classifier in loaded]
-        if len(set(names)) < len(names):
-            names = [f"{name} ({i})" for i, name in enumerate(names, start=1)]
-        named = dict(zip(names, loaded, strict=True))
-    if not named:
-        raise InputError("Give at least one model.")
-    return named

@@ -51,7 +51,8 @@ class Fitting:
             )
         self.classifier, self.sides = classifier, sides
         # The best model so far is saved along the way, and must know its pictures by then.
-        self.model = attach(classifier.model, classifier.card.but(pictures=sides.pictures))
+        card = classifier.card.but(pictures=sides.pictures, familiar=None)
+        self.model = attach(classifier.model, card)
         self.recipe, self.epochs, self.devices, self.folder = recipe, recipe.epochs, devices, folder
         first = Preprocess.of(self.model)
         assert first

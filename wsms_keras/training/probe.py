@@ -17,9 +17,9 @@ from wsms_keras.training.features import Extractor
 from wsms_keras.training.recipes import RECIPES, Recipe
 from wsms_keras.training.regression import Choice, Problem, cross_validated
 
-# Between the two highest logits. Rounding in the features could turn so close a call, so the model
-# itself decides it.
-CLOSE_CALL = 0.7
+# The ratio of the two highest probabilities. Rounding in the features could turn so close a call,
+# so the model itself decides it.
+CLOSE_CALL = 2
 
 
 class Probe:
@@ -71,16 +71,25 @@ class Probe:
         self.head.set_weights([head[:-1] / length, head[-1] - centre @ head[:-1] / length])
         return choice
 
+    def taught(self, train: Split) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the flags of `train`, and of the earlier pictures."""
+        parts = (self.extractor.of(train), train.flags()), self._recall((train,))
+        features, truth = map(np.concatenate, zip(*parts, strict=True))
+        return features, truth
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        kernel, bias = self.head.get_weights()
+        logits, is_apart = features @ kernel + bias, self.classifier.card.multi_label
+        return special.expit(logits) if is_apart else special.softmax(logits, axis=1)
+
     def score(self, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
         """The model's own accuracy, for the most part from the quicker features."""
         classifier, split = self.classifier, held.split
         if classifier.card.multi_label:
             return scoring.score(classifier, held, fit_thresholds)
-        kernel, bias = self.head.get_weights()
-        logits = self.extractor.of(split) @ kernel + bias
-        probabilities = special.softmax(logits, axis=1)
-        second, first = np.partition(logits, -2, axis=1)[:, -2:].T
-        if (is_close := first - second < CLOSE_CALL).any():
+        probabilities = self.probabilities(self.extractor.of(split))
+        second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+        if (is_close := first < CLOSE_CALL * second).any():
             batches = classifier.probabilities(split.subset(is_close).batches(classifier.view))
             probabilities[is_close] = np.concatenate(list(batches))
         return metrics.score([probabilities], held)

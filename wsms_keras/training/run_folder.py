@@ -38,6 +38,8 @@ class RunFolder:
         self.best = path / "best.keras"
         self.checkpoint = path / "checkpoint.npz"
         self.features = path / features.FILE
+        self.scout = path / "scout.npz"
+        self.report = path / "report.html"
         self.result = path / "result.json"
 
     def result_json(self) -> dict[str, Any]:
@@ -79,8 +81,8 @@ class RunFolder:
         save_model(model, self.model)
         # This is what marks the run as finished.
         files.write_json(self.result, result | {"weights": _digest(model)})
-        self.checkpoint.unlink(missing_ok=True)
-        self.best.unlink(missing_ok=True)
+        for path in self.checkpoint, self.best, self.scout:
+            path.unlink(missing_ok=True)
         if result["best_epoch"]:  # Fine-tuning has changed the backbone that gave them.
             self.features.unlink(missing_ok=True)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsms_keras.card import Pictures
+from wsms_keras.card import Card, Pictures
 from wsms_keras.data import Data, Split, record
 from wsms_keras.data.dividing import divide
 from wsms_keras.errors import InputError
@@ -41,6 +41,14 @@ class Sides:
         spare = validation if test is not None and data.pool is not None else None
         held = HeldOut.without(seen, validation, "the validation split")
         return cls(train, held, test, pictures, spare)
+
+    def last(self, card: Card) -> HeldOut:
+        """What the finished model is scored on."""
+        if self.test is None:
+            return self.validation
+        return HeldOut.without(
+            record.seen_in(card.pictures, self.test), self.test, "the test split"
+        )
 
 
 def check_trainable(data: Data, least_classes: int = 2) -> None:

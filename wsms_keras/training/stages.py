@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import keras
 import numpy as np
 
 from wsms_keras import runtime
-from wsms_keras.card import attach, head_of
+from wsms_keras.card import Familiar, attach, head_of
 from wsms_keras.data import Split, record
 from wsms_keras.errors import JobError
 from wsms_keras.evaluation import Evaluation
 from wsms_keras.evaluation.classifier import Classifier
-from wsms_keras.evaluation.held_out import HeldOut
-from wsms_keras.evaluation.scoring import score
+from wsms_keras.evaluation.scoring import score, score_of
+from wsms_keras.evaluation.suspects import MOST_PICTURES, Suspect, suspects_among
 from wsms_keras.graph.copying import features_of
 from wsms_keras.graph.learning import digest_of
+from wsms_keras.training import finishing
 from wsms_keras.training.distribution import Devices, default_precision
 from wsms_keras.training.features import Extractor, Features
 from wsms_keras.training.fitting import Fitting, validation_logs
@@ -44,6 +44,11 @@ class Outcome:
     history: History
     best_epoch: int  # 0 where the last layer alone was fitted
     validation: Evaluation
+    suspects: list[Suspect] | None = None  # likely wrong labels, in training and validation
+
+
+Finished = tuple[Outcome, Evaluation]  # with the score on the last of the splits
+Challenger = Callable[[Split], Classifier]  # from the training split, a model to fine-tune
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,28 +66,36 @@ class Stages:
         self,
         classifier: Classifier,
         earlier: Features | None,
-        challenger: Callable[[], Classifier] | None,
-    ) -> tuple[Outcome, Evaluation]:
-        """The best model, with its card, and its score on the last of the splits."""
+        challenger: Challenger | None,
+        instead: Callable[[], Finished | None] | None = None,
+    ) -> Finished:
+        """The best model, with its card. `instead` may take over where frozen features fail."""
         # The regression is a softmax, or a sigmoid for each of several labels.
         fits = classifier.card.output == "softmax" or classifier.card.multi_label
         backbone = features_of(classifier.model) if self.recipe.probe and fits else None
         if backbone is None:
-            return self._finish(self._fit(classifier, self.recipe))
+            return self._finish_network(self._fit(classifier, self.recipe))
 
         own = Features.load(self.folder.features) if self.folder else None
         extractor = Extractor(backbone, classifier.view, [earlier, own], self._keep, self.verbose)
         probe = Probe(classifier, extractor, self.recipe, self.seed)
         frozen, choice = self._probe(probe)
+        if instead and 1 - choice.accuracy > MOST_ERRORS and (finished := instead()):
+            return finished
         if reason := self._reason_to_fine_tune(choice, probe.recalled):
             frozen, tuned = self._fine_tune(frozen, challenger, reason)
             if tuned is not None:
-                return self._finish(tuned)
-        if (spare := self.sides.spare) is not None:
-            probe.fit(self.sides.train, spare, penalty=choice.penalty)
-        finished = self._finish(frozen, probe, also=spare)
-        self._keep(extractor.features)
-        return finished
+                # A network that is fine-tuned on a wrong label learns it, so ask the frozen one.
+                return self._finish_network(replace(tuned, suspects=frozen.suspects))
+        return self._finish_probe(frozen, probe, choice)
+
+    def final_score(self, outcome: Outcome, probe: Probe | None = None) -> Evaluation:
+        """On the test split, or else the validation split."""
+        if not (held := self.sides.last(outcome.classifier.card)).is_fair:
+            return Evaluation.of_nothing(held)
+        if held is self.sides.validation:
+            return outcome.validation
+        return probe.score(held) if probe else score(outcome.classifier, held)
 
     def _probe(self, probe: Probe) -> tuple[Outcome, Choice]:
         choice, extractor = probe.fit(self.sides.train), probe.extractor
@@ -96,7 +109,9 @@ class Stages:
         row = {"epoch": 0, "accuracy": choice.accuracy, "loss": choice.loss}
         row = {key: value for key, value in row.items() if np.isfinite(value)}
         row |= validation_logs(scored, self.sides, self.recipe)
-        return Outcome(probe.classifier, [row], 0, scored), choice
+        splits = {"train": self.sides.train, "validation": self.sides.validation.split}
+        suspects = suspects_among(splits, list(map(extractor.of, splits.values())))
+        return Outcome(probe.classifier, [row], 0, scored, suspects), choice
 
     def _reason_to_fine_tune(self, choice: Choice, recalled: int) -> str:
         train, errors = self.sides.train, 1 - choice.accuracy
@@ -110,13 +125,13 @@ class Stages:
         return ""
 
     def _fine_tune(
-        self, frozen: Outcome, challenger: Callable[[], Classifier] | None, reason: str
+        self, frozen: Outcome, challenger: Challenger | None, reason: str
     ) -> tuple[Outcome, Outcome | None]:
         """`frozen` with the whole history, and the fine-tuned model if it is better."""
         model = frozen.classifier.model
         weights = model.get_weights()
         try:
-            classifier = challenger() if challenger else frozen.classifier
+            classifier = challenger(self.sides.train) if challenger else frozen.classifier
         except JobError as error:
             self.say(f"{reason}, but fine-tuning is not possible. {error}")
             return frozen, None
@@ -150,29 +165,66 @@ class Stages:
         scored = score(classifier, self.sides.validation, fit_thresholds=True)
         return Outcome(classifier, checkpoint.history, checkpoint.best_epoch, scored)
 
-    def _finish(
-        self, outcome: Outcome, probe: Probe | None = None, also: Split | None = None
-    ) -> tuple[Outcome, Evaluation]:
+    def _finish_probe(self, outcome: Outcome, probe: Probe, choice: Choice) -> Finished:
+        model, sides = outcome.classifier.model, self.sides
+        held, features = sides.validation, probe.extractor.of(sides.validation.split)
+        familiar = finishing.familiar_of(*probe.taught(sides.train), features)
+        factor = self._sharpening(outcome.classifier, probe.probabilities(features))
+        finishing.sharpen(model, factor)
+        outcome = replace(outcome, validation=probe.score(held, fit_thresholds=True))
+        if sides.spare is not None:
+            probe.fit(sides.train, sides.spare, penalty=choice.penalty)
+            finishing.sharpen(model, factor)
+        outcome = self._with_card(outcome, familiar, also=sides.spare)
+        probe.classifier = outcome.classifier  # with its thresholds
+        scored = self.final_score(outcome, probe)
+        self._keep(probe.extractor.features)
+        return outcome, scored
+
+    def _finish_network(self, outcome: Outcome) -> Finished:
+        classifier, held = outcome.classifier, self.sides.validation
+        train = self.sides.train.balanced_sample(MOST_PICTURES)
+        features, probabilities = classifier.gathered(held.split, "features", "probabilities")
+        (taught,) = classifier.gathered(train, "features")
+        if outcome.suspects is None:
+            splits = {"train": train, "validation": held.split}
+            suspects = suspects_among(splits, [taught, features])
+            outcome = replace(outcome, suspects=suspects)
+        familiar = finishing.familiar_of(taught, train.flags(), features)
+        scored = score_of([probabilities], classifier, held, fit_thresholds=True)
+        weights = head_of(classifier.model).get_weights()
+        finishing.sharpen(classifier.model, self._sharpening(classifier, probabilities))
+        # Where the last layer does not give the logits themselves, scaling it may do harm.
+        calibrated = score(classifier, held, fit_thresholds=True)
+        if (calibrated.loss or 0) <= (scored.loss or 0) and calibrated.merit >= scored.merit:
+            scored = calibrated
+        else:
+            head_of(classifier.model).set_weights(weights)
+        outcome = self._with_card(replace(outcome, validation=scored), familiar)
+        return outcome, self.final_score(outcome)
+
+    def _sharpening(self, classifier: Classifier, probabilities: np.ndarray) -> float:
+        if not (held := self.sides.validation).is_fair:
+            return 1.0
+        return finishing.sharpening(probabilities, held.split.flags(), classifier.is_apart)
+
+    def _with_card(
+        self, outcome: Outcome, familiar: Familiar | None, also: Split | None = None
+    ) -> Outcome:
         """`also` holds pictures that it has learnt from, beyond the training split."""
-        model, sides, scored = outcome.classifier.model, self.sides, outcome.validation
-        changes: dict[str, Any] = {
-            "pictures": sides.pictures if also is None else record.including(sides.pictures, also),
-            "thresholds": scored.thresholds and list(scored.thresholds.values()),
-            "fitted": digest_of([head_of(model)]),
-        }
-        card = outcome.classifier.card.but(trained=True, numbered=False, **changes)
-        classifier = replace(outcome.classifier, model=attach(model, card), card=card)
-        held = sides.validation
-        if sides.test is not None:
-            seen = record.seen_in(card.pictures, sides.test)
-            held = HeldOut.without(seen, sides.test, "the test split")
-            if held.is_fair and probe:
-                probe.classifier = classifier  # with its thresholds
-                scored = probe.score(held)
-            elif held.is_fair:
-                scored = score(classifier, held)
-        scored = scored if held.is_fair else Evaluation.of_nothing(held)
-        return replace(outcome, classifier=classifier), scored
+        model, pictures = outcome.classifier.model, self.sides.pictures
+        thresholds = outcome.validation.thresholds
+        card = outcome.classifier.card.but(
+            trained=True,
+            numbered=False,
+            pictures=pictures if also is None else record.including(pictures, also),
+            thresholds=thresholds and list(thresholds.values()),
+            fitted=digest_of([head_of(model)]),
+            familiar=familiar,
+        )
+        return replace(
+            outcome, classifier=replace(outcome.classifier, model=attach(model, card), card=card)
+        )
 
     def _keep(self, features: Features) -> None:
         if self.folder and self.devices.worker == 0:

@@ -1,5 +1,6 @@
 """From a model's name, or "auto", or an earlier run, to the model and the data to train on."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import keras
 
 from wsms_keras import job_folder
 from wsms_keras.card import ImageShape
-from wsms_keras.data import Data, Source, open_data
+from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.data.loading import Size, shape_for
 from wsms_keras.data.splits import some
 from wsms_keras.errors import InputError
@@ -38,7 +39,7 @@ class Start:
     data: Data
     recipe: Recipe | None = None  # an earlier run's
     features: Features | None = None  # an earlier run's
-    challenger: Callable[[], keras.Model] | None = None  # to fine-tune in the model's place
+    challenger: Callable[[Split], keras.Model] | None = None  # to fine-tune in the model's place
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def start_from(
     if name == AUTO:
         name, why = _choice(data, weights)
         say(f"Chose {name}: {why}.")
-        challenger = (lambda: _challenger(data, request)) if name == FROZEN else None
+        challenger = functools.partial(_challenger, data, request) if name == FROZEN else None
     entry = entry_for(name)
     weights = settled_weights(entry, weights)
     shape = shape_of(entry, source, data, request.size, weights is not None)
@@ -79,6 +80,8 @@ def start_from(
 def shape_of(entry: Entry, source: Any, data: Data, size: Size | None, trained: bool) -> ImageShape:
     """The shape for a model of the zoo. Trained weights come with their own channels."""
     is_ours = entry.family.pretrained and trained  # The others keep the size that arrays have.
+    if entry.focused:  # This is the size of its windows, which that of the pictures does not bind.
+        return shape_for(data.splits["train"], size, entry.family.sides, resize_arrays=True)
     if size is None and isinstance(source, Data) and not is_ours:
         return data.input_shape
     return shape_for(data.splits["train"], size, entry.family.sides, resize_arrays=is_ours)
@@ -102,9 +105,9 @@ def _create(
     return create_model(name, data.class_names, shape, weights, **request.options)
 
 
-def _challenger(data: Data, request: Request) -> keras.Model:
-    train, request = data.splits["train"], replace(request, options={})
-    own = train.images.typical_shape()
+def _challenger(data: Data, request: Request, train: Split) -> keras.Model:
+    """`train` may hold a focus model's windows, which are cut from larger pictures."""
+    own, request = data.splits["train"].images.typical_shape(), replace(request, options={})
     if max(own[:2]) <= THUMBNAIL_SIDE and request.size is None:
         return _create(FOR_THUMBNAILS, data, own, None, request)
     shape = shape_for(train, request.size, FINE_TUNED_SIDES, resize_arrays=True)

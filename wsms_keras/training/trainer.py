@@ -2,53 +2,69 @@
 
 import contextlib
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from wsms_keras import job_folder
+from wsms_keras import job_folder, runtime
 from wsms_keras.card import RAW, View, attach
 from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.data.loading import Size
 from wsms_keras.errors import InputError, check_count
 from wsms_keras.evaluation import Evaluation
 from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.suspects import Suspect
 from wsms_keras.files import PathLike
 from wsms_keras.graph.copying import clone
 from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.layers import Preprocess
+from wsms_keras.report import Report
 from wsms_keras.training import format1, settings
 from wsms_keras.training.distribution import default_precision, devices_for
+from wsms_keras.training.focused import Focusing
 from wsms_keras.training.recipes import Recipe, recipe_for
 from wsms_keras.training.run_folder import History, RunFolder
 from wsms_keras.training.sides import Sides, check_trainable
-from wsms_keras.training.stages import Stages
+from wsms_keras.training.stages import Challenger, Stages
 from wsms_keras.training.start import Request, Start, start_from
+from wsms_keras.transforms.focusing import is_focused, scout_of, unfocused
 from wsms_keras.transforms.head import set_multi_label
 from wsms_keras.zoo import load_model
 from wsms_keras.zoo.creation import DEFAULT, Weights
 from wsms_keras.zoo.loading import check_reloadable
 
+UNUSED_GPU = (
+    "This machine has an NVIDIA GPU, but it is not in use, most likely for want of the CUDA "
+    'libraries. On Linux or WSL, run pip install ".[gpu]" in your clone.'
+)
+
 
 @dataclass(frozen=True)
 class Result:
-    """What `train` gives.
+    """What `train` gives. In a notebook it shows the run's report.
 
     Attributes:
         model: With the weights that validated best, and its card. It takes raw 0–255 pixels.
         history: The losses and accuracies, a row for each epoch.
         best_epoch: Counted from 1. It is 0 where only the last layer was fitted.
         evaluation: On the test split, or else on the validation split.
+        suspects: The likely wrong labels, as `find_wrong_labels` gives them.
     """
 
     model: keras.Model
     history: History
     best_epoch: int
     evaluation: Evaluation
+    suspects: list[Suspect] = field(repr=False)
+    report: Callable[[], Report] = field(repr=False, compare=False)
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
 
 
 def train(
@@ -122,20 +138,27 @@ def train(
         check_reloadable(start.model)
 
     origin = _origin(start.model if isinstance(model, str) else model, folder, is_format1)
-    classifier = _prepared(start.model, data)
+    template = start.model if is_focused(read_card(start.model)) else None
+    classifier = _prepared(unfocused(template) if template else start.model, data)
     usual = start.recipe or recipe_for(classifier.card.but(trained=origin["trained"]), None)
     chosen = (recipe_for(classifier.card, recipe) if recipe else usual).but(**changes)
     if not chosen.probe:  # Otherwise they are settled only if there are epochs to run.
         chosen = chosen.for_images(len(data.splits["train"]))
         chosen = chosen.but(precision=chosen.precision or default_precision())
     data.decode(classifier.view)
-    say(f"{start.model.name} on {replace(data, input_shape=classifier.view.shape)}")
+    shown = replace(data, input_shape=classifier.view.shape)
+    say(f"{start.model.name} on {shown}, using {runtime.device_text()}")
+    if runtime.has_unused_gpu():
+        say(UNUSED_GPU)
     sides = Sides.of(data, classifier)
     classifier = _with_classes_of(sides.train, classifier, chosen.standardize)
 
     with contextlib.ExitStack() as stack:
         if folder:
             identity = _identity(classifier, data, chosen, origin["weights"], seed)
+            if template:
+                scout = scout_of(template)
+                identity["focus"] = {"windows": scout.windows, "levels": scout.levels}
             if is_format1:
                 identity["model"] = format1.describe_model(identity["model"], folder.path)
             job_folder.check(folder.path, identity, settings.DEFAULTS)
@@ -146,20 +169,42 @@ def train(
             best, summary = load_model(folder.model), folder.result_json()
         else:
             stages = Stages(sides, chosen, seed, devices, folder, callbacks, say, verbose)
-            outcome, scored = stages.run(classifier, start.features, _rival(start, data, sides))
+            rival = _rival(start, data)
+            if template or rival:  # Only "auto" has a rival, and it may pick focus too.
+                outcome, scored = Focusing(
+                    stages, classifier, rival, start.features, template
+                ).run()
+            else:
+                outcome, scored = stages.run(classifier, start.features, None)
             best = outcome.classifier.model
             summary = {
                 "evaluation": scored.to_json(),
                 "start": origin,
                 "best_epoch": outcome.best_epoch,
                 "history": outcome.history,
+                "suspects": outcome.suspects,
             }
             if folder and devices.worker == 0:
                 folder.finish(best, summary)
+        result = _result(best, summary, sides)
+        # A machine that is set up for JAX alone may lack the template engine.
+        if folder and devices.worker == 0 and not folder.report.exists() and find_spec("jinja2"):
+            result.report().save(folder.report)
+    if verbose:
+        Classifier.of(best).warn_of_shrinkage(sides.train.column("size"))
+    return result if isinstance(model, str) else replace(result, model=_adopt(model, best))
 
-    best = best if isinstance(model, str) else _adopt(model, best)
-    evaluation = Evaluation(**summary["evaluation"])
-    return Result(best, summary["history"], summary["best_epoch"], evaluation)
+
+def _result(model: keras.Model, summary: dict[str, Any], sides: Sides) -> Result:
+    evaluation, suspects = Evaluation(**summary["evaluation"]), summary.get("suspects")
+
+    def report() -> Report:
+        splits = {"train": sides.train, "validation": sides.validation.split}
+        scored = splits["validation"] if sides.test is None else sides.test
+        return Report(Classifier.of(model), evaluation, scored, splits, suspects)
+
+    history, best_epoch = summary["history"], summary["best_epoch"]
+    return Result(model, history, best_epoch, evaluation, suspects or [], report)
 
 
 def standardize_input(model: keras.Model, train: Split, view: View) -> None:
@@ -210,10 +255,10 @@ def _with_classes_of(train: Split, classifier: Classifier, standardize: bool) ->
     return replace(classifier, card=card)
 
 
-def _rival(start: Start, data: Data, sides: Sides) -> Any:
+def _rival(start: Start, data: Data) -> Challenger | None:
     if (build := start.challenger) is None:
         return None
-    return lambda: _with_classes_of(sides.train, _prepared(build(), data), standardize=True)
+    return lambda train: _with_classes_of(train, _prepared(build(train), data), standardize=True)
 
 
 def _identity(

@@ -16,6 +16,7 @@ from wsms_keras.graph.copying import Copies
 from wsms_keras.graph.intake import pixels_for_copy, read_card
 from wsms_keras.layers import Preprocess
 from wsms_keras.models import parts
+from wsms_keras.transforms.focusing import check_unfocused
 from wsms_keras.transforms.head import NEW, by_class, card_for, set_multi_label, sources_of
 
 Preprocessing = Literal["auto"] | Callable[[Any], Any] | None
@@ -32,6 +33,7 @@ class Rebuild:
         input_shape: parts.Shape | None,
         cuts: Sequence[str] | None = None,
     ) -> None:
+        check_unfocused(model)
         self.backbone = Backbone.of(model, input_shape, cuts)
         self.model, self.card, self.copies = model, read_card(model), Copies()
         self.classes = classes_of(model, self.card) if classes is None else classes

@@ -15,6 +15,7 @@ from wsms_keras.graph.intake import behind_preprocess, pixels_for_copy, read_car
 from wsms_keras.graph.tracing import Graph, image_shape
 from wsms_keras.layers import Preprocess
 from wsms_keras.models import parts
+from wsms_keras.transforms.focusing import is_focused, refocused, unfocused
 
 log = logging.getLogger(__name__)
 NEW = -1  # in place of an old output's number, for a class that the model lacks
@@ -35,7 +36,7 @@ def with_classes(
     Args:
         model: Any Keras classifier. It is left unchanged.
         classes: Their names or their number. By default `model`'s.
-        input_shape: (height, width). The channels cannot change.
+        input_shape: (height, width), for a focus model its windows'. The channels cannot change.
         multi_label: True ends the copy in a sigmoid for each class, and False in a softmax.
 
     Returns:
@@ -46,7 +47,9 @@ def with_classes(
         >>> vehicles.output_shape
         (None, 3)
     """
-    card = read_card(model)
+    if is_focused(card := read_card(model)):
+        inner = with_classes(unfocused(model), classes, input_shape, multi_label=multi_label)
+        return refocused(inner, model)
     classes = classes_of(model, card) if classes is None else classes
     sources = sources_of(model, card, classes)
     pixels = pixels_for_copy(model, card, keeps_answers=bool((sources != NEW).any()))
@@ -127,6 +130,9 @@ def set_multi_label(model: keras.Model, multi_label: bool) -> None:
     """Change `model` itself to end in a sigmoid for each class, or in a softmax."""
     card, calls = read_card(model), Graph.of(model).calls
     output = "sigmoid" if multi_label else "softmax"
+    if is_focused(card):
+        vote, calls = calls[-1].operation, calls[:-1]
+        vote.multi_label, card = multi_label, card.but(output=vote.output_kind)
     if card.output not in (output, "logits"):
         if not hasattr(calls[-1].operation, "activation"):
             raise InputError(f"{model.name} must end in Dense(classes, activation={output!r}).")
@@ -137,6 +143,8 @@ def set_multi_label(model: keras.Model, multi_label: bool) -> None:
             break
         if multi_label and isinstance(call.operation, layers.ReLU):
             call.operation.negative_slope = 1.0  # CiC's, which would keep every sigmoid over ½
+    if is_focused(card):
+        vote.output_kind, card = card.output, card.but(output=output)
     model.predict_function = model.test_function = model.train_function = None
     attach(model, card.but(multi_label=multi_label, thresholds=None))
 

@@ -15,6 +15,7 @@ from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import JointBatchNormalization
 from wsms_keras.models import parts
 from wsms_keras.transforms.base import Preprocessing, Rebuild
+from wsms_keras.transforms.focusing import check_unfocused
 
 ZOOM_LIMITS = (1 / 16, 4)
 
@@ -72,7 +73,9 @@ def with_zooms(model: keras.Model, zooms: Sequence[float]) -> keras.Model:
         >>> wk.with_zooms(wk.create_model("pooled_nin"), (0.5, 1, 2)).output_shape
         (None, 10)
     """
-    card, graph = read_card(model), Graph.of(model).level_by_level()
+    check_unfocused(model)
+    # Other levels give other features, which the test behind `known` has not seen.
+    card, graph = read_card(model).but(familiar=None), Graph.of(model).level_by_level()
     first = {call.operation.name: call for call in reversed(graph.calls)}
     if not {"pyramid", "level1", "scores"} <= first.keys():
         raise InputError(

@@ -12,6 +12,7 @@ from wsms_keras.files import PathLike
 from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.models import parts
 from wsms_keras.models.parts import Classes, Shape
+from wsms_keras.transforms.focusing import focus, is_focused, refocused, unfocused
 from wsms_keras.transforms.head import say_starts_again, set_multi_label, with_classes
 from wsms_keras.zoo import weights as pretrained
 from wsms_keras.zoo.loading import load_model
@@ -35,7 +36,8 @@ def create_model(
     Args:
         name: One of `list_models()`.
         classes: Their names, or their number. By default those of `weights`, or the builder's.
-        input_shape: (height, width, channels). By default 224 or 32 pixels of RGB.
+        input_shape: (height, width, channels). By default 224 or 32 pixels of RGB. A `focus_`
+            model takes pictures of any size, and this is the shape of its windows.
         weights: "pretrained", None, a `.safetensors` file of the pretrained ones, or an earlier
             model or run. "imagenet" and "cifar10" say which pretrained ones. By default the
             papers' families start from nothing, and the others are pretrained. Each class that
@@ -51,12 +53,12 @@ def create_model(
         (None, 48, 48, 3)
     """
     entry = entry_for(name)
+    if unknown := sorted(options.keys() - entry.options):
+        known = ", ".join(sorted(entry.options))
+        raise InputError(f"{name} has no option {unknown[0]!r}. It has {known}.")
+    for_focus = {key: options.pop(key) for key in options.keys() & entry.focus_options}
     for_transform = {key: options.pop(key) for key in options.keys() & entry.transform_options}
-    if unknown := sorted(options.keys() - entry.backbone_options):
-        known = sorted(entry.backbone_options | entry.transform_options)
-        raise InputError(f"{name} has no option {unknown[0]!r}. It has {', '.join(known)}.")
-
-    weights = settled_weights(entry, weights)
+    weights, earlier = settled_weights(entry, weights), None
     if weights is None:
         model = _untrained(entry, classes, input_shape, options)
     elif is_from_hub(weights):
@@ -64,6 +66,9 @@ def create_model(
         model = _from_hub(entry, weights, classes, input_shape)
     else:
         model = _stored(entry, weights)
+        if is_focused(read_card(model)):
+            _check_fixed(weights, entry, for_focus)
+            model, earlier = unfocused(model), model
         is_whole = bool(read_card(model).transforms)
         _check_fixed(weights, entry, options | (for_transform if is_whole else {}))
         model = with_classes(model, classes, input_shape)
@@ -72,7 +77,9 @@ def create_model(
         model = TRANSFORMS[entry.transform](model, **for_transform)
     if multi_label is not None and multi_label != read_card(model).multi_label:
         set_multi_label(model, multi_label)
-    return model
+    if earlier is not None:
+        return refocused(model, earlier)
+    return focus(model, **for_focus) if entry.focused else model
 
 
 def settled_weights(entry: Entry, weights: Weights) -> Weights:
@@ -83,7 +90,7 @@ def settled_weights(entry: Entry, weights: Weights) -> Weights:
         return None if weights == "none" else weights
     if entry.backbone in entry.family.weights:
         return "imagenet"
-    if {entry.name, entry.backbone} & {*entry.family.cifar10}:
+    if {entry.inner.name, entry.backbone} & {*entry.family.cifar10}:
         return "cifar10"
     having = ", ".join([*pretrained.hub_names(), *pretrained.cifar10_files()])
     raise InputError(f"{entry.name} has no pretrained weights. These have: {having}.")
@@ -153,15 +160,17 @@ def _are_imagenets(classes: Classes) -> bool:
 def _stored(entry: Entry, weights: PathLike) -> keras.Model:
     if weights == "cifar10":
         files = pretrained.cifar10_files()
-        if not (found := next((n for n in (entry.name, entry.backbone) if n in files), None)):
+        names = entry.inner.name, entry.backbone
+        if not (found := next((name for name in names if name in files), None)):
             raise InputError(f"{entry.name} has no CIFAR-10 weights. {' and '.join(files)} have.")
         return pretrained.cifar10_model(found)
     model = open_weights(weights)
     card = read_card(model)
+    inner = card.transforms[:-1] if is_focused(card) and entry.focused else card.transforms
     if (
         card.family != entry.family.name
         or card.backbone not in (None, entry.backbone)
-        or card.transforms not in ((), (entry.transform,))
+        or inner not in ((), (entry.transform,))
     ):
         own = entry_of(card)
         way = f"Ask for {own.name}" if own else "Open it with load_model and with_classes"

@@ -8,7 +8,7 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from wsms_keras import models
 from wsms_keras.card import Card
 from wsms_keras.errors import InputError, check_choice
 from wsms_keras.models.family import Family, Options
-from wsms_keras.transforms import scale_pool, wsms
+from wsms_keras.transforms import focus, scale_pool, wsms
 
 TRANSFORMS: dict[str, Callable[..., keras.Model]] = {"wsms": wsms, "pooled": scale_pool}
+FOCUS = "focus_"  # It goes before any other name.
 AUTO = "auto"
 COSTS = Path(__file__).parent / "costs.csv"
 
@@ -39,10 +40,16 @@ class Entry:
     family: Family
     backbone: str
     transform: str | None = None
+    focused: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.transform}_{self.backbone}" if self.transform else self.backbone
+        inner = f"{self.transform}_{self.backbone}" if self.transform else self.backbone
+        return FOCUS * self.focused + inner
+
+    @property
+    def inner(self) -> "Entry":
+        return replace(self, focused=False)
 
     @property
     def build(self) -> Callable[..., keras.Model]:
@@ -55,6 +62,14 @@ class Entry:
     @property
     def transform_options(self) -> dict[str, Any]:
         return _options_of(TRANSFORMS[self.transform]) if self.transform else {}
+
+    @property
+    def focus_options(self) -> dict[str, Any]:
+        return _options_of(focus) if self.focused else {}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.backbone_options | self.transform_options | self.focus_options
 
 
 def register_model(
@@ -89,7 +104,7 @@ def register_model(
     taken = {AUTO, *BUILT_IN, *(size for family in BUILT_IN.values() for size in family.sizes)}
     if not re.fullmatch(r"[A-Za-z][\w.-]*", name, re.ASCII):
         raise InputError(f"{name!r} cannot name a model. Use letters, digits and underscores.")
-    if name in taken or name.startswith(tuple(f"{prefix}_" for prefix in TRANSFORMS)):
+    if name in taken or name.startswith((FOCUS, *(f"{prefix}_" for prefix in TRANSFORMS))):
         raise InputError(f"{name!r} is one of the zoo's own names or prefixes. Use another.")
     try:
         inspect.signature(build).bind(classes=2, input_shape=(8, 8, 3))
@@ -118,22 +133,23 @@ def register_model(
 
 def entries() -> dict[str, Entry]:
     found = (
-        Entry(family, backbone, transform)
+        Entry(family, backbone, transform, focused)
         for family in FAMILIES.values()
         for backbone in family.sizes
+        for focused in (False, True)
         for transform in (None, *family.transforms)
     )
     return {entry.name: entry for entry in found}
 
 
 def list_models() -> list[str]:
-    """Return every name that `create_model` takes.
+    """Return the names that `create_model` takes. "focus_" can go before the others too.
 
     Example:
         >>> "wsms_resnet18" in wk.list_models()
         True
     """
-    return list(entries())
+    return [name for name, entry in entries().items() if not (entry.focused and entry.transform)]
 
 
 def entry_for(name: str) -> Entry:
@@ -147,15 +163,16 @@ def entry_for(name: str) -> Entry:
 
 def entry_of(card: Card) -> Entry | None:
     """The name that a model of this card goes by. None for one from elsewhere."""
-    if (family := FAMILIES.get(card.family or "")) is None or len(card.transforms) > 1:
+    inner = [transform for transform in card.transforms if transform != "focus"]
+    if (family := FAMILIES.get(card.family or "")) is None or len(inner) > 1:
         return None
-    return Entry(family, card.backbone or next(iter(family.sizes)), *card.transforms)
+    backbone = card.backbone or next(iter(family.sizes))
+    return Entry(family, backbone, inner[0] if inner else None, "focus" in card.transforms)
 
 
 def options_of(name: str) -> dict[str, Any]:
     """The options that `create_model` takes for a model, and their defaults."""
-    entry = entry_for(name)
-    return entry.backbone_options | entry.transform_options
+    return entry_for(name).options
 
 
 def listed_costs() -> list[dict[str, str]]:

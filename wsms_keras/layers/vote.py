@@ -1,0 +1,90 @@
+"""Where the answers for a picture's windows become one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from wsms_keras.layers.likeness import Likeness
+from wsms_keras.layers.windows import best_of, chosen
+
+WHOLE_ALONE = (0.0, 0.0, 30.0)  # the say of each kind of evidence, until the scout has learnt
+PRESENT_FROM = -6.0  # a window's merit, from which it more likely holds a subject than not
+
+
+@keras.saving.register_keras_serializable("wsms_keras")
+class Vote(keras.layers.Layer):
+    """Pool [outputs, features] of the whole picture and each window, given [boxes, scores].
+
+    A window's merit comes from its likeness to the training pictures and from the scout's score.
+    With one label the windows share the vote by a softmax of their merits. With several, each
+    label takes its best window.
+
+    Args:
+        output_kind: What the backbone gives: "softmax", "sigmoid" or "logits".
+        multi_label: Whether a picture may have several labels.
+        prototypes: The most that its `Likeness` holds.
+    """
+
+    def __init__(self, output_kind: str, multi_label: bool, prototypes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.output_kind, self.multi_label = output_kind, multi_label
+        self.likeness = Likeness(prototypes, name="likeness", dtype="float32")
+
+    def build(self, input_shape: Sequence[tuple[Any, ...]]) -> None:
+        self.likeness.build(input_shape[1])
+        # Factors for the likeness and for the scout's score, and the whole picture's head start.
+        self.say = self.add_weight(
+            (3,), lambda shape, dtype: np.array(WHOLE_ALONE, dtype), name="say", trainable=False
+        )
+
+    @property
+    def has_learnt(self) -> bool:
+        return not np.array_equal(self.say.numpy(), WHOLE_ALONE)
+
+    def call(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        outputs, features, boxes, scores = inputs
+        views = boxes.shape[1] + 1
+        if self.output_kind == "logits":
+            apart = self.multi_label or outputs.shape[-1] == 1
+            outputs = ops.sigmoid(outputs) if apart else ops.softmax(outputs)
+        features = ops.stop_gradient(ops.mean(features, tuple(range(1, len(features.shape) - 1))))
+        likeness = ops.reshape(self.likeness(features), (-1, views))
+        outputs, features = (ops.reshape(x, (-1, views, x.shape[-1])) for x in (outputs, features))
+
+        is_whole = np.eye(views, 1, dtype="float32")
+        boxes = ops.pad(boxes, [(0, 0), (1, 0), (0, 0)]) + is_whole * np.float32([0, 0, 1, 1])
+        merits = self.say[0] * likeness + self.say[1] * ops.pad(scores, [(0, 0), (1, 0)])
+        merits = merits + self.say[2] * is_whole[:, 0]
+        shares = ops.softmax(merits)[:, None]
+        if self.multi_label:
+            # Until the scout has learnt, its windows have no say.
+            heard = ops.maximum(ops.sign(self.say[0]), is_whole[:, 0])
+            votes = outputs * (heard * ops.sigmoid(merits - PRESENT_FROM))[..., None]
+            probabilities, best = ops.max(votes, axis=1), best_of(ops.swapaxes(votes, 1, 2))
+        else:
+            probabilities, best = (shares @ outputs)[:, 0], best_of(shares)
+        return {
+            "probabilities": probabilities,
+            "boxes": chosen(boxes, best),
+            "likeness": ops.max(likeness, axis=1),
+            "features": (shares @ features)[:, 0],
+        }
+
+    def compute_output_shape(self, input_shape: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
+        count, classes = input_shape[2][0], input_shape[0][-1]
+        return {
+            "probabilities": (count, classes),
+            "boxes": (count, classes if self.multi_label else 1, 4),
+            "likeness": (count,),
+            "features": (count, input_shape[1][-1]),
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "output_kind": self.output_kind,
+            "multi_label": self.multi_label,
+            "prototypes": self.likeness.count,
+        }

@@ -1,0 +1,1 @@
+"""Teaching a focus model's scout where the subjects are."""
