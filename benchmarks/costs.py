@@ -7,20 +7,26 @@ import numpy as np
 import wsms_keras as wk
 from benchmarks import tables
 from benchmarks.contender import median_ms
+from wsms_keras.evaluation.classifier import FOCUS_SIDE
 from wsms_keras.zoo.registry import COSTS
 
 BATCH = 8
 
 
+def row_of(name: str) -> dict[str, object]:
+    """A focus model takes any size, and is timed on one picture at a time."""
+    model = wk.create_model(name, weights=None)
+    side = model.input_shape[1]
+    row = {"model": name, "input": f"{side}x{side}" if side else "any"}
+    images = np.zeros((BATCH, side, side, 3) if side else (1, FOCUS_SIDE, FOCUS_SIDE, 3), "float32")
+    ms = median_ms(functools.partial(model.predict_on_batch, images), seconds=0.3) / len(images)
+    return row | {"classes": model.output_shape[1]} | wk.cost_of(model)._asdict() | {"ms": ms}
+
+
 def main() -> None:
     COSTS.unlink(missing_ok=True)
     for name in wk.list_models():
-        model = wk.create_model(name, weights=None)
-        side, classes = model.input_shape[1], model.output_shape[1]
-        row = {"model": name, "input": f"{side}x{side}", "classes": classes}
-        images = np.zeros((BATCH, *model.input_shape[1:]), "float32")
-        ms = median_ms(functools.partial(model.predict_on_batch, images), seconds=0.3) / BATCH
-        tables.append(COSTS, row | wk.cost_of(model)._asdict() | {"ms": ms})
+        tables.append(COSTS, row_of(name))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,11 @@ import wsms_keras as wk
 
 ROOT = Path(__file__).parent.parent
 CLASSES = ["across", "down", "ünï $quare$ <b>"]
+HOSTILE = [
+    "<script>document.title='owned'</script>",
+    '"><img src=x onerror=alert(1)>',
+    r"$\frac{$ 猫",
+]
 
 
 def shapes(count, side=16, seed=0):
@@ -67,7 +72,7 @@ def tiny(name="wsms_preresnet29", classes=3, input_shape=(16, 16, 3), **options)
         "": {"width": 0.06},
     }
     size = next(size for family, size in sizes.items() if family in name)
-    if name.startswith("wsms_"):
+    if "wsms_" in name:
         size |= {"integration_channels": 16}
     return wk.create_model(name, classes, input_shape, weights=None, **size | options)
 
@@ -111,3 +116,12 @@ def python(*args, check=True, cwd=ROOT, **env):
 
 def command(*args, **kwargs):
     return python("-m", "wsms_keras", *args, **kwargs)
+
+
+def browse(page):
+    """The page's DOM, as Chromium builds it."""
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
+    words = "chromium", *flags.split(), f"--user-data-dir={page.parent / 'browser'}", "--dump-dom"
+    done = subprocess.run([*words, page.as_uri()], capture_output=True, timeout=120, check=True)
+    return done.stdout.decode()

@@ -41,6 +41,26 @@ def heic(image):
     return content.getvalue()
 
 
+def png(values, kind, depth, clear=b"", palette=b""):
+    """A PNG of any colour type and depth, most of which Pillow cannot write."""
+
+    def chunk(name, content):
+        body = name + content
+        return struct.pack(">I", len(content)) + body + struct.pack(">I", zlib.crc32(body))
+
+    height, width = values.shape[:2]
+    bits = (values.reshape(height, -1, 1) >> np.arange(depth)[::-1] & 1).reshape(height, -1)
+    rows = np.pad(np.packbits(bits.astype("uint8"), axis=1), [(0, 0), (1, 0)])
+    parts = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, 0),
+        b"PLTE": palette,
+        b"tRNS": clear,
+        b"IDAT": zlib.compress(rows.tobytes()),
+    }
+    chunks = [chunk(name, content) for name, content in parts.items() if content]
+    return b"".join([b"\x89PNG\r\n\x1a\n", *chunks, chunk(b"IEND", b"")])
+
+
 def png_header(width, height):
     """A tiny file that claims to be a vast picture."""
     small, fields = encode(Image.new("L", (1, 1)), "PNG"), struct.pack(">II", width, height)

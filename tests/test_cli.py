@@ -24,7 +24,7 @@ def test_the_whole_job_with_no_log_noise(folder, tmp_path):
 
     predicted = command("predict", model, folder / CLASSES[2], "--json")
     answers = json.loads(predicted.stdout)
-    assert (len(answers), set(answers[0])) == (60, {"file", "label", "probabilities"})
+    assert (len(answers), set(answers[0])) == (60, {"file", "label", "probabilities", "known"})
 
     places = "--saved-model", tmp_path / "served", "--tflite", tmp_path / "model.tflite"
     exported = command("export", model, *places, "--quantize", "int8", "--data", folder)

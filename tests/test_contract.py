@@ -9,10 +9,13 @@ from tests.helpers import as_if_trained, shapes, tiny
 
 QUICK = {"wsms_densenet40_k12", "preresnet29", "wsms_resnet18", "wsms_cic3d", "pooled_cic1d"}
 QUICK |= {"dinov2_small", "wsms_mobilenetv4_small"}
+# Focus does the same around every backbone, so it is tried on one of each kind.
+NAMES = [name for name in wk.list_models() if not name.startswith("focus_")]
+NAMES += ["focus_dinov2_small", "focus_wsms_resnet18", "focus_pooled_cic3d"]
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n not in QUICK)) for n in wk.list_models()]
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n not in QUICK)) for n in NAMES]
 )
 def test_build_fit_save_reload_export(name, tmp_path):
     x, y = shapes(12, side=20)

@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
 import tracemalloc
 
 import keras
@@ -11,7 +9,7 @@ from PIL import Image
 from sklearn.metrics import top_k_accuracy_score
 
 import wsms_keras as wk
-from tests.helpers import CLASSES, as_if_trained, shapes, tiny, write_folder
+from tests.helpers import CLASSES, HOSTILE, as_if_trained, browse, shapes, tiny, write_folder
 
 
 def test_on_its_own_folder_a_model_is_scored_on_what_it_has_not_seen(trained, folder, tmp_path):
@@ -70,13 +68,6 @@ def test_the_scale_report_zooms_by_the_stated_amounts():
     assert "100.0%" in str(report)
 
 
-HOSTILE = [
-    "<script>document.title='owned'</script>",
-    '"><img src=x onerror=alert(1)>',
-    r"$\frac{$ 猫",
-]
-
-
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     x, y = shapes(30)
@@ -101,17 +92,8 @@ def test_the_page_is_whole_and_keeps_names_as_text(page):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_hostile_names_as_text(page, tmp_path):
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
-    command = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path}",
-        "--dump-dom",
-        page.as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+def test_a_browser_shows_hostile_names_as_text(page):
+    dom = browse(page)
     assert "<title>Accuracy against object size</title>" in dom
     assert "<h2>&lt;script&gt;document.title='owned'&lt;/script&gt;</h2>" in dom
 

@@ -13,7 +13,7 @@ import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, command, photo, scene, tiny
 from tests.pictures import encode, turned
 from wsms_keras.card import View
-from wsms_keras.data import decoding
+from wsms_keras.data import Split, decoding
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.layers import windows
 from wsms_keras.training import focused
@@ -217,7 +217,9 @@ def test_auto_finds_a_small_subject_with_no_boxes(tmp_path):
     assert "so using focus" in done.stderr
     picture, box = with_sign(1000, 1)
     picture.save(tmp_path / "new.png")
-    (answer,) = json.loads(command("predict", tmp_path / "run", tmp_path / "new.png", "--json").stdout)
+    (answer,) = json.loads(
+        command("predict", tmp_path / "run", tmp_path / "new.png", "--json").stdout
+    )
     assert (answer["label"], overlap(answer["box"], box) > 0.2) == (CLASSES[1], True)
 
 
@@ -239,7 +241,11 @@ def test_each_of_several_labels_has_its_own_box(tmp_path):
     picture, boxes = pair(1000)
     (answer,) = wk.predict(result.model, picture)
     assert set(answer["labels"]) == boxes.keys()
-    assert all(overlap(boxes[k], x) > 0.5 for k, x in zip(answer["labels"], answer["boxes"], strict=True))
+    empty = wk.predict(result.model, [scene(2000 + i, SIDE) for i in range(10)])
+    assert sum(row["known"] for row in empty) <= 2
+    assert all(
+        overlap(boxes[k], x) > 0.5 for k, x in zip(answer["labels"], answer["boxes"], strict=True)
+    )
 
 
 @pytest.mark.slow
@@ -259,6 +265,12 @@ def test_a_stopped_run_keeps_its_scout_and_a_later_one_inherits_it(table, tmp_pa
     more = write_table(tmp_path / "more", 120, boxes=0)
     second = wk.train("auto", more, weights=tmp_path / "run").model
     assert all(map(np.array_equal, scout_of(first).get_weights(), scout_of(second).get_weights()))
+
+
+@pytest.mark.parametrize(("boxed", "expected"), [([0, 1, 2, 4], [3]), ([0], [1, 2, 3, 4, 5, 6, 7])])
+def test_a_class_that_was_left_unmarked_on_purpose_gets_no_boxes(boxed, expected):
+    split = Split(None, np.arange(8), np.array([0, 0, 0, 0, 1, 2, 2, 2]), ["a", "b", "empty"])
+    assert focused._with_unmarked_subject(split, np.isin(split.rows, boxed)).tolist() == expected
 
 
 def test_any_other_model_says_when_it_shrinks_pictures_much(caplog):

@@ -85,6 +85,7 @@ def test_densenet_multiplications_are_the_papers():
             row, id=row["model"], marks=[pytest.mark.slow] * (int(row["parameters"]) > 5e5)
         )
         for row in zoo.listed_costs()
+        if not row["model"].startswith("focus_") or row["model"].endswith(("cic3d", "v2_small"))
     ],
 )
 def test_the_listed_costs_are_the_models(row):

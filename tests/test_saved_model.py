@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, photo, python, shapes, tiny
-from tests.pictures import encode, png_header, turned, variants
+from tests.pictures import encode, png, png_header, turned, variants
 from wsms_keras.card import View
 from wsms_keras.data import decoding
 from wsms_keras.deploy import decoding as in_graph
@@ -50,6 +50,26 @@ def test_the_graph_decodes_as_pillow_does(decoders, name):
 @given(st.integers(1, 400), st.integers(1, 400), st.integers(0, 9), st.sampled_from("<>"))
 def test_at_any_size_and_orientation(decoders, height, width, orientation, endian):
     assert_same_pixels(decoders, turned(photo(height, width), orientation, endian=endian), most=2)
+
+
+# By PNG's colour type, its channels and its depths.
+PNG_KINDS = {0: (1, (1, 2, 4, 8, 16)), 2: (3, (8, 16)), 3: (1, (1, 2, 4, 8)), 4: (2, (8, 16))}
+PNG_KINDS |= {6: (4, (8, 16))}
+PNG_MODES = [(kind, depth) for kind, (_, depths) in PNG_KINDS.items() for depth in depths]
+
+
+@pytest.mark.parametrize(("kind", "depth"), PNG_MODES)
+@settings(max_examples=8)
+@given(st.booleans(), st.integers(0, 999))
+def test_in_every_mode_and_depth_of_png(decoders, kind, depth, has_clear, seed):
+    rng = np.random.default_rng(seed)
+    colours = rng.integers(2**depth, size=(5, PNG_KINDS[kind][0]))
+    colours[1], colours[2] = 2**depth - 1, colours[0] ^ 1  # white, and nearly the transparent one
+    values = colours[rng.permutation(np.arange(35) % 5).reshape(5, 7)]
+    palette = rng.bytes(3 * 2**depth) if kind == 3 else b""
+    clear = rng.bytes(2**depth - 1) if kind == 3 else colours[0].astype(">u2").tobytes()
+    file = png(values, kind, depth, clear * (has_clear and kind < 4), palette)
+    assert_same_pixels(decoders, file, most=2)
 
 
 @pytest.mark.parametrize("size", [(48, 64), (301, 170), (20, 24), (33, 200)])

@@ -21,7 +21,7 @@ def test_the_file_takes_raw_pixels_and_comes_with_its_labels(quantize, trained, 
     (given,) = interpreter.get_input_details()
     assert np.dtype(given["dtype"]).name == description["input"]["dtype"]
     assert given["quantization"] == ((1, 0) if quantize == "int8" else (0, 0))
-    x = shapes(6, seed=3)[0]
+    x = shapes(1, seed=3)[0]
     answers = interpreter.get_signature_runner()(images=x.astype(given["dtype"]))
     np.testing.assert_allclose(*answers.values(), trained(x), atol=0.1 if quantize else 1e-4)
 

@@ -30,14 +30,20 @@ class Images:
     paths: Sequence[str]  # the whole path of each that is a file, and the name of any other
     channels: int
     white: int | None  # where the pictures' own range is not the usual one for their type
+    is_portable = True  # whether another process can read them, and not only their cache
 
     def reader(self, view: View | ImageShape) -> Reader:
         """Do whatever can fail or takes long, so that reading does neither."""
         raise NotImplementedError
 
     def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
-        """One at a time and each at its own size, with no cache."""
-        raise NotImplementedError
+        """One at a time, each at its own size."""
+        return self.each(rows, replace(view, original=True))
+
+    def each(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+        """One at a time, with no work on the other pictures."""
+        read = self.reader(view)
+        return (read(rows[i : i + 1])[0] for i in range(len(rows)))
 
     def records(self, rows: np.ndarray) -> np.ndarray:
         """Their `survey.RECORD`s."""
@@ -89,10 +95,6 @@ class ArrayImages(Images):
             [decoding.resize(depth.eight_bit(pixels[i], white), view) for i in rows]
         )
 
-    def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
-        read = self.reader(replace(view, original=True))
-        return (read(rows[i : i + 1])[0] for i in range(len(rows)))
-
     def records(self, rows: np.ndarray) -> np.ndarray:
         return self._survey(rows).view(survey.RECORD)[:, 0]
 
@@ -130,7 +132,7 @@ class EncodedImages(Images):
         self._stream, self._origin, self._version = stream, origin, version
         self._places = places or [f"{origin}/{name}" for name in names]
         self._readers: dict[View | None, Reader] = {}
-        self._is_portable = False  # whether another process can read the stream
+        self.is_portable = False
 
     @classmethod
     def of(
@@ -139,12 +141,9 @@ class EncodedImages(Images):
         """From paths as text, and PIL images."""
         version = cache.digest([(name, _stamp(x)) for name, x in zip(names, sources, strict=True)])
 
-        def stream() -> Iterator[Encoded]:
-            return (Path(x) if isinstance(x, str) else x for x in sources)
-
-        images = cls(names, stream, origin, version, places=places)
-        images._is_portable = all(isinstance(x, str) for x in sources)
-        images.paths = sources if images._is_portable else names
+        images = cls(names, functools.partial(_opened, sources), origin, version, places=places)
+        images.is_portable = all(isinstance(x, str) for x in sources)
+        images.paths = sources if images.is_portable else names
         return images
 
     @functools.cached_property
@@ -158,13 +157,14 @@ class EncodedImages(Images):
             self._readers[view] = self._cached(view, view.shape, decoded)
         return self._readers[view]
 
-    def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+    def each(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
+        if (view := self._with_white(view)) in self._readers:
+            return super().each(rows, view)
         order, wanted = rows.tolist(), np.isin(np.arange(len(self.names)), rows)
         sources: Iterable[Encoded] = itertools.compress(self._stream(), wanted)
         if (np.diff(rows) <= 0).any():  # A stream has only one order.
             by_row = dict(zip(np.flatnonzero(wanted).tolist(), sources, strict=True))
             sources = (by_row[row] for row in order)
-        view = self._with_white(replace(view, original=True))
         return decode_all([self._places[row] for row in order], sources, view)
 
     def records(self, rows: np.ndarray) -> np.ndarray:
@@ -186,7 +186,7 @@ class EncodedImages(Images):
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process reads what this one has decoded."""
-        stream = self._stream if self._is_portable else _cache_lost
+        stream = self._stream if self.is_portable else _cache_lost
         return vars(self) | {"_stream": stream, "_readers": {}}
 
     def _with_white(self, view: View) -> View:
@@ -258,6 +258,10 @@ def attempt_all(
             coming.extend(pool.submit(attempt, chunk) for chunk in itertools.islice(chunks, 1))
             yield from results
             progress.update(len(results))
+
+
+def _opened(sources: Sequence[Any]) -> Iterator[Encoded]:
+    return (Path(x) if isinstance(x, str) else x for x in sources)
 
 
 def _cache_lost() -> Iterator[Encoded]:

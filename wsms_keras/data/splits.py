@@ -1,5 +1,6 @@
 """Labelled images."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -121,11 +122,11 @@ class Split:
         most = max(most, 3 * len(self.class_names))
         return self.subset(np.sort(order[np.argsort(ranks, kind="stable")[:most]]))
 
-    def batches(self, view: View | ImageShape) -> Iterator[np.ndarray]:
-        """All the images in order, in batches small enough to stay in the processor's cache."""
-        if (view := View.of(view)).original:
-            return (picture[None] for picture in self.images.originals(self.rows, view))
-        read, size = self.images.reader(view), inference_batch_size(view.shape)
+    def batches(self, view: View | ImageShape, cache: bool = True) -> Iterator[np.ndarray]:
+        """All the images in order. Filling the cache decodes those of the whole source."""
+        if (view := View.of(view)).original or not cache:
+            return batched(self.images.each(self.rows, view), view)
+        read, size = self.images.reader(view), inference_batch_size(view)
         return (read(self.rows[i : i + size]) for i in range(0, len(self), size))
 
     def digests(self, view: View | ImageShape) -> np.ndarray:
@@ -174,8 +175,14 @@ def share_of(count: int, fraction: float) -> int:
     return min(max(1, round(fraction * count)), count - 1)
 
 
-def inference_batch_size(shape: ImageShape) -> int:
-    return int(np.clip(2**16 // (shape[0] * shape[1]), 8, 256))
+def inference_batch_size(view: View) -> int:
+    """Small enough to stay in the processor's cache. Originals differ in size, and go alone."""
+    return 1 if view.original else int(np.clip(2**16 // (view.shape[0] * view.shape[1]), 8, 256))
+
+
+def batched(pictures: Iterator[np.ndarray], view: View) -> Iterator[np.ndarray]:
+    while batch := list(itertools.islice(pictures, inference_batch_size(view))):
+        yield np.stack(batch)
 
 
 def in_class_order(names: Iterable[str]) -> list[str]:

@@ -38,7 +38,7 @@ def frozen(classifier: Classifier, keep_shared: bool = False) -> Network:
         constants = keras.tree.map_structure(tf.constant, state)
         taps, _ = folded.stateless_call(*constants, images, training=False)
         found = classifier.from_taps(taps | {"features": as_vectors(taps["features"])})
-        outputs = {name: found[name] for name in ("probabilities", "known") if name in found}
+        outputs = {name: x for name, x in found.items() if name in ("probabilities", "known")}
         if "boxes" not in found:
             return outputs
         _, height, width, _ = keras.ops.shape(images)

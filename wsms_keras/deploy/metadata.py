@@ -36,7 +36,7 @@ def with_metadata(
     )
     builder = flatbuffers.Builder()
     builder.Finish(_written(builder, described), b"M001")
-    buffer.data = np.frombuffer(builder.Output(), "uint8")
+    buffer.data = list(builder.Output())
     entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
     model.buffers.append(buffer)
     model.metadata = [*(model.metadata or ()), entry]
@@ -53,8 +53,8 @@ def with_metadata(
 def _input(channels: int) -> Value:
     """The model normalises for itself, so the host must subtract 0 and divide by 1."""
     content = (IMAGE_PROPERTIES, (COLOUR_SPACES.get(channels, 0),))
-    normalisation = (NORMALIZATION_OPTIONS, (np.float32([0]), np.float32([1])))
-    stats = (np.float32([255]), np.float32([0]))
+    normalisation = (NORMALIZATION_OPTIONS, (np.zeros(1, "float32"), np.ones(1, "float32")))
+    stats = (np.full(1, 255, "float32"), np.zeros(1, "float32"))
     return "images", "Raw pixels, from 0 to 255.", None, content, [normalisation], stats
 
 

@@ -164,7 +164,9 @@ def _adapted(network: Network, channels: int, outputs: Collection[str]) -> Netwo
     def adapted(images: Any) -> dict[str, Any]:
         x = tf.cast(images, tf.float32)
         if x.shape[3] != channels:
-            x = tf.nn.conv2d(x, np.float32(GREY_WEIGHTS).reshape(1, 1, 3, 1) / 2**16, 1, "VALID")
+            x = tf.nn.conv2d(
+                x, np.array(GREY_WEIGHTS, "float32").reshape(1, 1, 3, 1) / 2**16, 1, "VALID"
+            )
         return {name: value for name, value in network(x).items() if name in outputs}
 
     return adapted

@@ -88,7 +88,7 @@ class Classifier:
 
     def gathered(self, split: Split, *names: str) -> list[np.ndarray]:
         """The findings of these names, for every picture."""
-        batches = self.findings(split.batches(self.view))
+        batches = self.findings(split.batches(self.view, cache=False))
         columns = zip(*([batch[name] for name in names] for batch in batches), strict=True)
         return list(map(np.concatenate, columns))
 

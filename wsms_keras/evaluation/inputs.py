@@ -49,8 +49,7 @@ class Inputs:
 
     def batches(self) -> Iterator[list[Picture]]:
         pictures = self._arrays() if self.are_arrays else self._files()
-        size = 1 if self.view.original else inference_batch_size(self.view.shape)
-        while batch := list(itertools.islice(pictures, size)):
+        while batch := list(itertools.islice(pictures, inference_batch_size(self.view))):
             yield batch
 
     def _files(self) -> Iterator[Picture]:
@@ -112,4 +111,4 @@ def _in(given: Any) -> list[str | Image.Image]:
         return [source]
     place = Path(source if isinstance(given, Image.Image) else given).expanduser()
     names = find_images(place) if place.is_dir() else ()
-    return [f"{place}{os.sep}{name}" for name in names] or [str(place)]
+    return [str(place / name) for name in names] or [str(place)]

@@ -98,7 +98,7 @@ def predictions(
         row = Prediction(file=picture.file, label=names[p.argmax()], probabilities=p.tolist())
         if "known" in found:
             row["known"] = bool(found["known"])
-        ranked = np.argsort(-p, kind="stable") if top_k or classifier.card.multi_label else []
+        ranked = np.argsort(-p, kind="stable")
         if "boxes" in found:
             boxes = np.broadcast_to(found["boxes"], (len(p), 4)) * np.tile(picture.size[::-1], 2)
             row["box"] = boxes[p.argmax()].round(1).tolist()

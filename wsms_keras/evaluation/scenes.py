@@ -13,7 +13,7 @@ from wsms_keras.data import Split, decoding
 from wsms_keras.data.images import unreadable
 from wsms_keras.data.placing import as_picture, place
 from wsms_keras.data.resampling import background, zoom
-from wsms_keras.data.splits import inference_batch_size
+from wsms_keras.data.splits import batched
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation.inputs import Inputs
 
@@ -55,9 +55,7 @@ class Ground:
     def _from_originals(self, split: Split, view: View, scale: float) -> Iterator[np.ndarray]:
         pairs = zip(split.images.originals(split.rows, view), split.rows.tolist(), strict=True)
         scenes = (decoding.resize(self._scene(*pair, view, scale), view) for pair in pairs)
-        size = 1 if view.original else inference_batch_size(view.shape)
-        while batch := list(itertools.islice(scenes, size)):
-            yield np.stack(batch)
+        return batched(scenes, view)
 
     def _scene(self, pixels: np.ndarray, seed: int, view: View, scale: float) -> np.ndarray:
         picture, rng = as_picture(pixels), np.random.default_rng(seed)

@@ -72,7 +72,7 @@ def suspects_among(splits: Mapping[str, Split], features: list[np.ndarray]) -> l
         PENALTIES, key=lambda p: np.square(ridge.held_out(sample, p) - truth[sample]).sum()
     )
     # A class of one picture has no others that could speak for it.
-    is_alone = truth[:, truth.sum(axis=0) == 1].any(axis=1)
+    is_alone = truth[:, truth.sum(axis=0) == 1].sum(axis=1) > 0
     for rows in np.array_split(np.arange(len(x)), len(x) // CHUNK + 1):
         scores, given = ridge.held_out(rows, penalty), truth[rows]
         if first.multi_label:
@@ -100,7 +100,7 @@ class _Ridge:
 
     def __init__(self, x: np.ndarray, truth: np.ndarray) -> None:
         if len(x) < x.shape[1]:  # The same inner products, from fewer columns.
-            x = np.linalg.qr(x.T, mode="r").T
+            x = np.transpose(np.linalg.qr(x.T, mode="r"))
         self.variances, axes = np.linalg.eigh(x.T @ x)
         self.x, self.truth, self.mean = x @ axes, truth, truth.mean(axis=0, dtype="float32")
         starts = range(0, len(x), CHUNK)

@@ -38,7 +38,7 @@ def heat_maps(
         _as_map(ops.sum(ops.cast(source * gradient, "float32"), axis=-1), graph)
         for source, gradient in zip(sources, gradients, strict=True)
     ]
-    size = max(each.shape[1:] for each in evidence)
+    size = max(tuple(each.shape[1:]) for each in evidence)
     heat = sum(np.array(ops.image.resize(each[..., None], size))[..., 0] for each in evidence)
     heat = np.maximum(heat, 0)
     return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)

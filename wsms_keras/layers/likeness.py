@@ -41,7 +41,8 @@ class Likeness(keras.layers.Layer):
 
     def hold(self, prototypes: np.ndarray, centre: float, spread: float) -> None:
         """Set the weights. Rows of zeros make up the count, and are like nothing."""
-        kept = prototypes[: self.count]
+        count = np.clip(len(prototypes), NEAREST, self.count)  # Too few are repeated.
+        kept = np.resize(prototypes, (count, prototypes.shape[1]))
         padded = np.pad(kept, [(0, self.count - len(kept)), (0, 0)])
         self.set_weights([padded, np.array(centre), np.array(spread)])
 

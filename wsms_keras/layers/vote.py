@@ -10,6 +10,7 @@ from keras import ops
 from wsms_keras.layers.likeness import Likeness
 from wsms_keras.layers.windows import best_of, chosen
 
+WHOLE = (0, 0, 1, 1)
 WHOLE_ALONE = (0.0, 0.0, 30.0)  # the say of each kind of evidence, until the scout has learnt
 PRESENT_FROM = -6.0  # a window's merit, from which it more likely holds a subject than not
 
@@ -55,7 +56,7 @@ class Vote(keras.layers.Layer):
         outputs, features = (ops.reshape(x, (-1, views, x.shape[-1])) for x in (outputs, features))
 
         is_whole = np.eye(views, 1, dtype="float32")
-        boxes = ops.pad(boxes, [(0, 0), (1, 0), (0, 0)]) + is_whole * np.float32([0, 0, 1, 1])
+        boxes = ops.pad(boxes, [(0, 0), (1, 0), (0, 0)]) + is_whole * np.array(WHOLE, "float32")
         merits = self.say[0] * likeness + self.say[1] * ops.pad(scores, [(0, 0), (1, 0)])
         merits = merits + self.say[2] * is_whole[:, 0]
         shares = ops.softmax(merits)[:, None]

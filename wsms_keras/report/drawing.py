@@ -34,7 +34,7 @@ def with_boxes(picture: Image.Image, shares: np.ndarray) -> Image.Image:
 def with_heat(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     """Dimmed but for where the heat is. A tint would hide the colours that the user must judge."""
     smooth = Image.fromarray(heat.astype("float32")).resize(picture.size, Image.Resampling.BICUBIC)
-    light = DIMMEST + (1 - DIMMEST) * (1.6 * np.asarray(smooth)).clip(0, 1)
+    light = DIMMEST + (1 - DIMMEST) * (1.3 * np.asarray(smooth)).clip(0, 1)
     return Image.fromarray((np.asarray(picture) * light[..., None]).astype("uint8"))
 
 

@@ -20,11 +20,12 @@ Card = dict[str, Any]
 
 def of_mistakes(mistakes: Sequence[Mistake], split: Split, classifier: Classifier) -> list[Card]:
     """Each beside where the model looked: its heat map, or the window in its box."""
+    split = classifier.in_order(split)
     found = _found(mistakes, split)
     if classifier.view.original:
         return [_with_window(mistake, one, classifier) for mistake, one in found]
-    pixels = [next(one.batches(classifier.view))[0] for _, one in found]
-    heats = drawing.heats_for(classifier, pixels, [_answer(x, classifier) for x, _ in found])
+    pixels = [_pixels(one, classifier.view) for _, one in found]
+    heats = drawing.heats_for(classifier, pixels, [_answer(x, split) for x, _ in found])
     cards = []
     for (mistake, one), own, heat in zip(found, pixels, heats, strict=True):
         picture = _shown(own, one, classifier.view)
@@ -39,24 +40,28 @@ def of_suspects(suspects: Sequence[Suspect], splits: Mapping[str, Split], view: 
         # An array's number means something only in its own split.
         own = [x for x in suspects if x["split"] == name or not x["file"].isdecimal()]
         for suspect, one in _found(own, split):
-            cards[id(suspect)] = _card(suspect, one, _shown(next(one.batches(view))[0], one, view))
+            cards[id(suspect)] = _card(suspect, one, _shown(_pixels(one, view), one, view))
     return [cards[id(suspect)] for suspect in suspects if id(suspect) in cards]
 
 
 def _with_window(mistake: Mistake, one: Split, classifier: Classifier) -> Card:
     batch = next(one.batches(classifier.view))
     boxes = next(classifier.findings([batch]))["boxes"][0]
-    box = boxes[_answer(mistake, classifier) % len(boxes)]
+    box = boxes[_answer(mistake, one) % len(boxes)]
     picture = drawing.with_boxes(_shown(batch[0], one, classifier.view), box[None])
     return _card(mistake, one, picture, window_of(as_picture(batch[0]), box, (SIDE, SIDE)))
 
 
-def _answer(mistake: Mistake, classifier: Classifier) -> int:
+def _answer(mistake: Mistake, split: Split) -> int:
     """The class to explain. Among several labels it is one that is wrongly given or missed."""
-    if not classifier.card.multi_label:
-        return classifier.names.index(mistake["label"])
+    if not split.multi_label:
+        return split.class_names.index(mistake["label"])
     wrong = set(mistake["label"].split("; ")) ^ set(mistake["truth"].split("; "))
-    return next((k for k, name in enumerate(classifier.names) if name in wrong), 0)
+    return next((k for k, name in enumerate(split.class_names) if name in wrong), 0)
+
+
+def _pixels(one: Split, view: View) -> np.ndarray:
+    return next(one.images.each(one.rows, view))
 
 
 def _found(rows: Sequence[Any], split: Split) -> list[tuple[Any, Split]]:

@@ -1,6 +1,7 @@
 """`make_report`: one page of what a model gets wrong."""
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -127,7 +128,7 @@ def make_report(
     """
     given, ground = [model, *against], Ground.of(None, clutter)
     loaded = [Classifier.of(each, data) for each in given]
-    names = [x.model.name if x.model is y else str(y) for x, y in zip(loaded, given, strict=True)]
+    names = [str(x) if isinstance(x, str | os.PathLike) else x.name for x in given]
     names = comparison.distinct(names)
     held = held_out([each.card for each in loaded], data, split, whole).fair()
     named, held = comparison.on_shared_classes(dict(zip(names, loaded, strict=True)), held)

@@ -55,23 +55,28 @@ class Focusing:
         if self.template is not None or (folder and folder.scout.exists()):
             lookout = self._lookout()
             return self._finish(lookout, self._stored(lookout) or self._teach(lookout))
-        if folder and folder.checkpoint.exists():  # A plain model is under way.
-            return self.stages.run(self.classifier, self.earlier, self.challenger)
-        sizes = sizes_of(np.concatenate(train.shares))
-        if len(sizes) and np.median(sizes) < SMALL_BELOW and _has_room(train):
-            self.stages.say(f"The boxes span {np.median(sizes):.0%} of the side, so using focus.")
-            lookout = self._lookout()
-            return self._finish(lookout, self._teach(lookout))
-        instead = self._if_small if not len(sizes) and _has_room(train) else None
+        instead, sizes = None, sizes_of(np.concatenate(train.shares))
+        is_under_way = folder is not None and folder.checkpoint.exists()  # as a plain model
+        if _has_room(train) and not is_under_way:
+            if not len(sizes):
+                instead = self._if_small
+            elif np.median(sizes) < SMALL_BELOW and (possible := self._lookout_if_possible()):
+                self.stages.say(
+                    f"The boxes span {np.median(sizes):.0%} of the side, so using focus."
+                )
+                return self._finish(possible, self._teach(possible))
         return self.stages.run(self.classifier, self.earlier, self.challenger, instead)
 
-    def _if_small(self) -> Finished | None:
+    def _lookout_if_possible(self) -> Lookout | None:
         try:
-            lookout = self._lookout()
+            return self._lookout()
         except JobError as error:
             self.stages.say(f"Looking for a small subject is not possible. {error}")
             return None
-        if (boxes := self._discovered(lookout)) is None:
+
+    def _if_small(self) -> Finished | None:
+        lookout = self._lookout_if_possible()
+        if lookout is None or (boxes := self._discovered(lookout)) is None:
             return None
         head = head_of(self.classifier.model)  # It was fitted to whole pictures.
         head.set_weights([np.zeros(weight.shape) for weight in head.weights])
@@ -92,11 +97,11 @@ class Focusing:
     def _teach(self, lookout: Lookout) -> tuple[float, ...]:
         """Fit the scout, and return the say that it has in the vote."""
         train = self.train
+        if self._keeps_its_scout:
+            self.stages.say("Keeping the earlier scout, which this data could not replace.")
+            return FROM_BOXES if self._knows_small_subjects() else FROM_CLOSE_UPS
         if any(map(len, boxes := train.shares)):
             return self._teach_boxes(lookout, boxes)
-        if self._knows_small_subjects():
-            self.stages.say("The data has no boxes, so the earlier scout finds the subjects.")
-            return self._kept(lookout, FROM_BOXES)
         if (found := self._discovered(lookout)) is not None:
             return self._teach_boxes(lookout, found)
         self.stages.say("The pictures are close-ups, so the scout learns from shrunken ones.")
@@ -117,10 +122,10 @@ class Focusing:
 
     def _teach_boxes(self, lookout: Lookout, boxes: list[np.ndarray]) -> tuple[float, ...]:
         train, rng = self.train, np.random.default_rng(self.stages.seed)
-        lacking = np.flatnonzero([not len(own) for own in boxes])
+        has_box = np.array([len(own) > 0 for own in boxes])
         self.stages.say(f"Teaching the scout from {sum(map(len, boxes)):,} boxes.")
         teaching.from_boxes(lookout, train, boxes, rng)
-        if len(train) - len(lacking) < ENOUGH_BOXES and len(lacking) and not train.multi_label:
+        if has_box.sum() < ENOUGH_BOXES and len(lacking := _with_unmarked_subject(train, has_box)):
             asked = np.sort(rng.permutation(lacking)[: 2 * ENOUGH_BOXES])
             found = [lookout.find(x) for x in lookout.pictures(train.subset(asked), "Finding")]
             least, boxes = np.quantile([scores[0] for _, scores in found], 0.25), list(boxes)
@@ -129,20 +134,31 @@ class Focusing:
             teaching.from_boxes(lookout, train, boxes, rng)
         return self._kept(lookout, FROM_BOXES)
 
+    @functools.cached_property
+    def _keeps_its_scout(self) -> bool:
+        """A scout learns from nothing each time, so it needs data that covers all its subjects."""
+        if not (self.template and vote_of(self.template).has_learnt):
+            return False
+        boxed = sum(len(own) > 0 for own in self.train.shares)
+        examples = boxed if self._knows_small_subjects() else len(self.train)
+        return not self.train.counts.all() or examples < ENOUGH_BOXES
+
     def _knows_small_subjects(self) -> bool:
         return bool(self.template and _is_for_boxes(vote_of(self.template).say.numpy()))
 
     def _finish(self, lookout: Lookout, say: tuple[float, ...]) -> Finished:
         sides, earlier = replace(self.stages.sides, test=None), self.earlier
+        if self.train.multi_label:  # Its thresholds are yet to be fitted on the validation split.
+            sides = replace(sides, spare=None)
         if _is_for_boxes(say):
             # With one label, validation takes the scout's windows, as the finished model will.
             held = sides.validation
             windows = windows_of(held.split, lookout, use_boxes=held.split.multi_label)
             validation = HeldOut(windows, held.words, held.left_out, held.is_fair)
             train = windows_of(self.train, lookout)
-            sides = replace(sides, train=train, validation=validation, spare=None)
-        if _is_for_boxes(say) != self._knows_small_subjects():
-            earlier = None  # Features of whole pictures and of windows do not mix.
+            sides = replace(sides, train=train, validation=validation, spare=None, are_windows=True)
+            if not self._keeps_its_scout:  # They are of other windows, or of whole pictures.
+                earlier = None
         stages = replace(self.stages, sides=sides)
         outcome, _ = stages.run(self.classifier, earlier, self.challenger)
 
@@ -180,6 +196,15 @@ class Focusing:
             raise JobError(f"{path} is damaged. Delete the run to start again.") from error
         lookout.scout.set_weights(weights)
         return tuple(say.tolist())
+
+
+def _with_unmarked_subject(split: Split, has_box: np.ndarray) -> np.ndarray:
+    """The pictures that lack a box, but for a class such as "empty", which has none to mark."""
+    if split.multi_label:
+        return np.empty(0, int)
+    is_marked = np.isin(split.labels, split.labels[has_box])
+    is_thorough = has_box[is_marked].mean() > 0.5  # Otherwise a class may have none by chance.
+    return np.flatnonzero(~has_box & (is_marked | ~is_thorough))
 
 
 def _is_for_boxes(say: tuple[float, ...] | np.ndarray) -> bool:

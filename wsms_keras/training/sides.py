@@ -21,6 +21,7 @@ class Sides:
     test: Split | None
     pictures: Pictures  # all that the model will have been trained on
     spare: Split | None  # validation pictures that no figure needs, once they have done their work
+    are_windows: bool = False  # of a focus model, among which one with no label is background
 
     @classmethod
     def of(cls, data: Data, classifier: Classifier) -> "Sides":

@@ -168,7 +168,7 @@ class Stages:
     def _finish_probe(self, outcome: Outcome, probe: Probe, choice: Choice) -> Finished:
         model, sides = outcome.classifier.model, self.sides
         held, features = sides.validation, probe.extractor.of(sides.validation.split)
-        familiar = finishing.familiar_of(*probe.taught(sides.train), features)
+        familiar = self._familiar(*probe.taught(sides.train), features)
         factor = self._sharpening(outcome.classifier, probe.probabilities(features))
         finishing.sharpen(model, factor)
         outcome = replace(outcome, validation=probe.score(held, fit_thresholds=True))
@@ -190,7 +190,7 @@ class Stages:
             splits = {"train": train, "validation": held.split}
             suspects = suspects_among(splits, [taught, features])
             outcome = replace(outcome, suspects=suspects)
-        familiar = finishing.familiar_of(taught, train.flags(), features)
+        familiar = self._familiar(taught, train.flags(), features)
         scored = score_of([probabilities], classifier, held, fit_thresholds=True)
         weights = head_of(classifier.model).get_weights()
         finishing.sharpen(classifier.model, self._sharpening(classifier, probabilities))
@@ -202,6 +202,12 @@ class Stages:
             head_of(classifier.model).set_weights(weights)
         outcome = self._with_card(replace(outcome, validation=scored), familiar)
         return outcome, self.final_score(outcome)
+
+    def _familiar(self, train: np.ndarray, truth: np.ndarray, held: np.ndarray) -> Familiar | None:
+        if self.sides.are_windows:
+            train, truth = train[truth.any(axis=1)], truth[truth.any(axis=1)]
+            held = held[self.sides.validation.split.flags().any(axis=1)]
+        return finishing.familiar_of(train, truth, held) if len(train) and len(held) else None
 
     def _sharpening(self, classifier: Classifier, probabilities: np.ndarray) -> float:
         if not (held := self.sides.validation).is_fair:

@@ -1,6 +1,7 @@
 """`train`: from a model and data to a trained model and its accuracy."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,10 +62,14 @@ class Result:
     best_epoch: int
     evaluation: Evaluation
     suspects: list[Suspect] = field(repr=False)
-    report: Callable[[], Report] = field(repr=False, compare=False)
+    _report: Callable[[], Report] | None = field(repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The report needs the pictures, which stay behind."""
+        return vars(self) | {"_report": None}
 
     def _repr_html_(self) -> str:
-        return self.report()._repr_html_()
+        return (self._report() if self._report else self.evaluation)._repr_html_()
 
 
 def train(
@@ -186,25 +191,25 @@ def train(
             }
             if folder and devices.worker == 0:
                 folder.finish(best, summary)
-        result = _result(best, summary, sides)
+        evaluation, suspects = Evaluation(**summary["evaluation"]), summary.get("suspects")
+        report = functools.partial(_report, best, evaluation, suspects, sides)
         # A machine that is set up for JAX alone may lack the template engine.
         if folder and devices.worker == 0 and not folder.report.exists() and find_spec("jinja2"):
-            result.report().save(folder.report)
+            report().save(folder.report)
     if verbose:
         Classifier.of(best).warn_of_shrinkage(sides.train.column("size"))
-    return result if isinstance(model, str) else replace(result, model=_adopt(model, best))
+    best = best if isinstance(model, str) else _adopt(model, best)
+    return Result(
+        best, summary["history"], summary["best_epoch"], evaluation, suspects or [], report
+    )
 
 
-def _result(model: keras.Model, summary: dict[str, Any], sides: Sides) -> Result:
-    evaluation, suspects = Evaluation(**summary["evaluation"]), summary.get("suspects")
-
-    def report() -> Report:
-        splits = {"train": sides.train, "validation": sides.validation.split}
-        scored = splits["validation"] if sides.test is None else sides.test
-        return Report(Classifier.of(model), evaluation, scored, splits, suspects)
-
-    history, best_epoch = summary["history"], summary["best_epoch"]
-    return Result(model, history, best_epoch, evaluation, suspects or [], report)
+def _report(
+    model: keras.Model, evaluation: Evaluation, suspects: list[Suspect] | None, sides: Sides
+) -> Report:
+    splits = {"train": sides.train, "validation": sides.validation.split}
+    scored = splits["validation"] if sides.test is None else sides.test
+    return Report(Classifier.of(model), evaluation, scored, splits, suspects)
 
 
 def standardize_input(model: keras.Model, train: Split, view: View) -> None:

@@ -11,7 +11,7 @@ from wsms_keras.graph.taps import features_in
 from wsms_keras.graph.tracing import DEFAULT_SIZE, Graph, image_shape
 from wsms_keras.layers import Preprocess, Scout, Vote, Windows
 from wsms_keras.layers.scout import CANDIDATES
-from wsms_keras.models import mobilenetv4
+from wsms_keras.models.mobilenetv4 import mobilenetv4
 
 TRUNK = "mobilenetv4_small"  # Nothing in it spans the picture, so a tile and a level look alike.
 TRUNK_TAPS = {"fine": "block3_end", "coarse": "blocks.3.5_add"}

@@ -106,6 +106,11 @@ def tune(
     loaded = open_data(data, multi_label=multi_label or card.multi_label).without_test()
     loaded = format1.data_for(loaded) if is_format1 else loaded
     check_trainable(loaded)
+    if choices.entry.focused and workers > 1 and not loaded.splits["train"].images.is_portable:
+        raise InputError(
+            "A focus model reads the original pictures, which workers can do only from files or "
+            "arrays. Use workers=1."
+        )
     if isinstance(data, Data) and size is not None:
         raise InputError("A Data has its size already. Give size= to load_data instead.")
     shape = start.shape_of(choices.entry, data, loaded, size, choices.weights is not None)

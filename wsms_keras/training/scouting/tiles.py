@@ -36,7 +36,7 @@ def on_backdrop(pictures: Sequence[Image.Image], rng: np.random.Generator) -> Ti
     backdrop, (left, top) = Image.new("RGB", (SIDE, SIDE)), -rng.integers(side, size=2)
     for x in range(left, SIDE, side):
         for y in range(top, SIDE, side):
-            place(backdrop, pictures[rng.integers(len(pictures))], (x, y, x + side, y + side))
+            place(backdrop, pictures[int(rng.integers(len(pictures)))], (x, y, x + side, y + side))
     backdrop = recoloured(backdrop, rng.uniform(0, 0.5), rng)
     return _with_some(backdrop, pictures, rng)
 

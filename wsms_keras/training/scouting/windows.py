@@ -22,7 +22,9 @@ def windows_of(split: Split, lookout: Lookout, use_boxes: bool = True) -> Split:
     boxes = split.shares if use_boxes else [np.empty((0, 4))] * len(split)
     asked = np.flatnonzero([split.multi_label or not len(own) for own in boxes])
     pictures = lookout.pictures(split.subset(asked), "Finding")
-    found = {i: lookout.find(picture)[0] for i, picture in zip(asked, pictures, strict=True)}
+    found = {
+        i: lookout.find(picture)[0] for i, picture in zip(asked.tolist(), pictures, strict=True)
+    }
     rows = [
         (i, box, label)
         for i, own in enumerate(boxes)
