@@ -74,7 +74,13 @@ def main() -> None:
             )
         for form, options in TFLITE.items():
             export = wk.export_tflite(model, scratch / form, data=data, verbose=False, **options)
-            report(form, runner(export.path), size_of(export.path), "keep" not in form)
+            run = runner(export.path)
+            report(
+                form,
+                lambda x, run=run: run(x)["probabilities"],
+                size_of(export.path),
+                "keep" not in form,
+            )
 
 
 if __name__ == "__main__":

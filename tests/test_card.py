@@ -34,7 +34,7 @@ def test_sigmoids_are_unchanged_and_one_is_two_classes(says, tmp_path):
     expected = says if len(says) > 1 else [0.01, 0.99]
     np.testing.assert_allclose(answers(model)[0], expected, atol=1e-5)
     export = wk.export_tflite(model, tmp_path / "m.tflite")
-    np.testing.assert_allclose(runner(export.path)(X[:1])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(runner(export.path)(X[:1])["probabilities"][0], expected, atol=1e-5)
 
 
 def test_one_sigmoid_trains_and_grows_into_three_classes():
@@ -268,6 +268,6 @@ def test_any_chain_keeps_the_card_and_the_answers(starts, tmp_path_factory, star
         with Servable(wk.export_saved_model(model, place / "served").path) as servable:
             exported = servable.run("serving_pixels", images=X[:6])["probabilities"]
     else:
-        exported = runner(wk.export_tflite(model, place / "m.tflite").path)(X[:6])
+        exported = runner(wk.export_tflite(model, place / "m.tflite").path)(X[:6])["probabilities"]
     for got in answers(model), exported:
         np.testing.assert_allclose(got, expected, atol=1e-4)

@@ -58,7 +58,9 @@ def test_the_model_keeps_the_best_epoch_and_its_class_names(folder):
     )
     assert result.best_epoch < 4
     assert result.evaluation.accuracy == max(row["val_accuracy"] for row in result.history)
-    assert_same_weights(model.get_weights(), seen[result.best_epoch - 1])
+    (*kept, kernel, _), (*best, uncalibrated, _) = model.get_weights(), seen[result.best_epoch - 1]
+    assert_same_weights(kept, best)
+    np.testing.assert_allclose(kernel / uncalibrated, np.median(kernel / uncalibrated), rtol=1e-5)
     assert wk.layers.Preprocess.of(model).class_names == CLASSES
 
 

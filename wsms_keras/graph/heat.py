@@ -25,7 +25,7 @@ def heat_maps(
 
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(x := tf.constant(images, tf.float32))
-        values = graph.values(x)
+        values = graph.infer(x)
         scores = ops.cast(values[id(graph.output)], "float32")
         if scores.shape[-1] == 1:
             scores = ops.concatenate([-scores if are_logits else 1 - scores, scores], axis=1)

@@ -1,5 +1,6 @@
 """What a classifier works out on the way to its answer: its features, and where it looked."""
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +49,7 @@ def _compile(graph: Graph) -> Tapped:
     taps = taps_of(graph)
 
     def run(images: Any) -> dict[str, Any]:
-        values = graph.values(images)
+        values = graph.infer(images)
         found = {name: ops.cast(values[id(x)], "float32") for name, x in taps.items()}
         return found | {"features": as_vectors(found["features"])}
 
@@ -57,12 +58,17 @@ def _compile(graph: Graph) -> Tapped:
 
 def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> Callable[..., Any]:
     """`function` of a float32 batch of this shape, from an array to arrays."""
-    if keras.backend.backend() == "tensorflow":
+
+    @functools.cache
+    def traced() -> Callable[[Any], Any]:
+        if keras.backend.backend() != "tensorflow":
+            return function
         import tensorflow as tf
 
-        # With a signature it is traced once, however many sizes of picture come.
-        signature = [tf.TensorSpec((None, *shape))]
-        function = tf.function(function, input_signature=signature, autograph=False)
+        # It is traced once, however many sizes of picture come.
+        spec = tf.TensorSpec((None, *shape))
+        return tf.function(function, autograph=False).get_concrete_function(spec)
+
     return lambda images: keras.tree.map_structure(
-        ops.convert_to_numpy, function(ops.convert_to_tensor(images, "float32"))
+        ops.convert_to_numpy, traced()(ops.convert_to_tensor(images, "float32"))
     )

@@ -102,9 +102,18 @@ class Graph:
             step.store(step.run(swap(step.operation), values, call), values)
         return values
 
+    def infer(self, x: Any) -> dict[int, Any]:
+        """`values` for a real batch. Left to itself, a layer such as `RandomFlip` would augment."""
+
+        def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
+            is_layer = isinstance(operation, keras.Layer)
+            return operation(*args, **kwargs | ({"training": False} if is_layer else {}))
+
+        return self.values(x, call=call)
+
     def run(self, x: np.ndarray) -> np.ndarray:
         """The graph's output for a batch, without compiling it."""
-        result = self.replay(keras.ops.convert_to_tensor(x, "float32"))
+        result = self.infer(keras.ops.convert_to_tensor(x, "float32"))[id(self.output)]
         return keras.ops.convert_to_numpy(keras.ops.cast(result, "float32"))
 
     def prelude(self) -> "Graph":

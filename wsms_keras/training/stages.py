@@ -61,6 +61,7 @@ class Stages:
     callbacks: Sequence[keras.callbacks.Callback]
     say: Callable[[str], None]
     verbose: bool
+    calibrates: bool = True
 
     def run(
         self,
@@ -210,7 +211,7 @@ class Stages:
         return finishing.familiar_of(train, truth, held) if len(train) and len(held) else None
 
     def _sharpening(self, classifier: Classifier, probabilities: np.ndarray) -> float:
-        if not (held := self.sides.validation).is_fair:
+        if not ((held := self.sides.validation).is_fair and self.calibrates):
             return 1.0
         return finishing.sharpening(probabilities, held.split.flags(), classifier.is_apart)
 

@@ -174,7 +174,8 @@ def train(
             best, summary = load_model(folder.model), folder.result_json()
         else:
             stages = Stages(sides, chosen, seed, devices, folder, callbacks, say, verbose)
-            rival = _rival(start, data)
+            # A run of format 1 ends as it would have then.
+            stages, rival = replace(stages, calibrates=not is_format1), _rival(start, data)
             if template or rival:  # Only "auto" has a rival, and it may pick focus too.
                 outcome, scored = Focusing(
                     stages, classifier, rival, start.features, template
