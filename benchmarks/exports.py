@@ -12,9 +12,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import wsms_keras as wk
 from benchmarks import tables
+from wsms_keras.data.decoding import decode
 from wsms_keras.deploy.cpp_loader import Servable
 
 RESULTS = tables.RESULTS / "exports.csv"
@@ -58,6 +60,10 @@ def measure(name: str, root: Path, scratch: Path) -> dict[str, object]:
     onnx = wk.export_onnx(model, scratch / "m.onnx")
     plain = wk.export_tflite(model, scratch / "m.tflite")
     small = wk.export_tflite(model, scratch / "int8.tflite", "int8", root)
+    if MODELS[name].get("size") == BRIEF["size"]:  # MediaPipe would shrink them with no filter.
+        for i, path in enumerate(pictures):
+            pictures[i] = scratch / f"{i}.png"
+            Image.fromarray(decode(path, model.input_shape[1:])).save(pictures[i])
     in_phone = labels_in_mediapipe([plain.path, small.path], pictures)
     return {
         "saved_model_difference": served.difference,

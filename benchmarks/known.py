@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import wsms_keras as wk
 from benchmarks import tables
+from benchmarks.scenes import scene
 from wsms_keras.data.sources import read_source
 from wsms_keras.evaluation.classifier import Classifier
 
@@ -58,12 +59,21 @@ def without_a_class(root: Path, name: str, scratch: Path) -> dict[str, float]:
     return refusals(model, scratch / "test", sorted((root / "test" / name).iterdir()))
 
 
+def in_scenes(run: Path, scenes: Path, others: list[Path], scratch: Path) -> dict[str, float]:
+    """Scenes with a subject, against as many whose subject is one more decoy."""
+    rng, paths = np.random.default_rng(0), [scratch / f"{i}.jpg" for i in range(150)]
+    for path in paths:
+        scene(rng.choice(others), 1 / 8, others, rng).save(path, quality=92)
+    return refusals(run, scenes, paths)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
     parser.add_argument("unrelated", type=Path, help="a folder of photographs")
     parser.add_argument("--left-out", default="tulips", help="the class for the hard case")
     parser.add_argument("--cifar10", type=Path, help="an .npz file")
+    parser.add_argument("--focus", type=Path, nargs="+", metavar="RUN SCENES PHOTOGRAPH")
     args = parser.parse_args()
     root, unrelated = args.root, sorted(args.unrelated.iterdir())
 
@@ -86,6 +96,8 @@ def main() -> None:
         "from nothing": lambda _: trained("preresnet29", size=32, flip=True),
     }
     cases |= {"cifar10, default": lambda _: cifar10("auto")} if args.cifar10 else {}
+    if args.focus:
+        cases["focus"] = lambda scratch: in_scenes(*args.focus[:2], args.focus[2:], scratch)
     for case, measure in cases.items():
         if not tables.has(RESULTS, {"case": case}):
             with tempfile.TemporaryDirectory() as scratch:

@@ -32,7 +32,8 @@ def with_body(*body):
 @pytest.mark.skipif(not can_isolate, reason="MediaPipe reports its use, so it gets no network")
 def test_mediapipe_gives_the_label_that_predict_gives(trained, folder, tmp_path):
     x, y = shapes(90, seed=2)
-    grey = wk.train(tiny(input_shape=(16, 16, 1)), (x, np.array(CLASSES)[y]), epochs=8).model
+    pooled = tiny("pooled_preresnet29", input_shape=(16, 16, 1), zooms=(0.71, 1))
+    grey = wk.train(pooled, (x, np.array(CLASSES)[y]), epochs=12).model
     pictures = sorted(write_folder(tmp_path / "new", *shapes(9, seed=3)).glob("*/*.png"))
     exports = [
         (trained, None),

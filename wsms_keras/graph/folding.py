@@ -50,6 +50,9 @@ def fold(
         if type(old) is layers.Conv2D and old.groups > 1:
             call.store(_ungrouped(old, affine, values[id(call.inputs[0])], name), values)
             continue
+        if type(old).__name__ == "Logsumexp":
+            call.store(_log_sum_exp(values[id(call.inputs[0])], old.axis, old.keepdims), values)
+            continue
         if affine:
             new, weights = _merged(old, affine, name)
         elif _is_norm(call):
@@ -116,6 +119,14 @@ def _ungrouped(conv: layers.Conv2D, affine: Affine | None, x: Any, name: str) ->
         outputs.append(new(part))
         new.set_weights([np.split(weight, conv.groups, axis=-1)[i] for weight in (kernel, bias)])
     return layers.Concatenate(name=name, dtype="float32")(outputs)
+
+
+def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
+    """TensorFlow's own also tests for infinity, which MediaPipe gets wrong in int8."""
+    ops = keras.ops
+    top = ops.max(x, axis, keepdims=True)
+    total = top + ops.log(ops.sum(ops.exp(x - top), axis, keepdims=True))
+    return total if keepdims else ops.squeeze(total, axis)
 
 
 def _per_channel(affine: Affine, name: str) -> tuple[Any, list[np.ndarray]]:

@@ -22,7 +22,7 @@ def shown(pixels: np.ndarray, size: Sequence[int], side: int) -> Image.Image:
 
 
 def with_boxes(picture: Image.Image, shares: np.ndarray) -> Image.Image:
-    marked, thickness = picture.copy(), max(2, max(picture.size) // 250)
+    marked, thickness = picture.copy(), max(2, max(picture.size) // 160)
     for box in shares * np.tile(picture.size, 2):
         for colour, margin in ("black", thickness + 1), (BOX_COLOUR, thickness):
             outer = box + np.array([-1, -1, 1, 1]) * margin
@@ -34,7 +34,7 @@ def with_boxes(picture: Image.Image, shares: np.ndarray) -> Image.Image:
 def with_heat(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     """Dimmed but for where the heat is. A tint would hide the colours that the user must judge."""
     smooth = Image.fromarray(heat.astype("float32")).resize(picture.size, Image.Resampling.BICUBIC)
-    light = DIMMEST + (1 - DIMMEST) * (1.3 * np.asarray(smooth)).clip(0, 1)
+    light = DIMMEST + (1 - DIMMEST) * np.asarray(smooth).clip(0, 1) ** 0.6
     return Image.fromarray((np.asarray(picture) * light[..., None]).astype("uint8"))
 
 
