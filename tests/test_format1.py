@@ -63,3 +63,9 @@ def test_a_new_run_goes_on_from_an_old_one_and_validates_on_none_of_its_pictures
 def test_a_search_resumes_and_extends(name, root):
     assert write.search(root, name, trials=2).trials == expected(root)["search"]
     assert len(write.search(root, name, trials=3).trials) == 3
+
+
+def test_a_card_of_format_2_has_no_test_for_known():
+    values = json.loads(wk.Card(classes=("a", "b"), trained=True).to_json()) | {"format": 2}
+    del values["familiar"]
+    assert wk.Card.from_json(json.dumps(values)) == wk.Card(classes=("a", "b"), trained=True)
