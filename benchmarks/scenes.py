@@ -6,9 +6,7 @@ is 1,024 pixels of four unrelated photographs, with the flower and three decoys 
 
 import argparse
 import itertools
-import os
 import shutil
-import time
 from pathlib import Path
 
 import numpy as np
@@ -53,11 +51,9 @@ def write(classes: Path, others: list[Path], root: Path) -> None:
 
 
 def measure(name: str, root: Path, seed: int) -> dict[str, float]:
-    start = time.perf_counter()
     out = root / "runs" / f"{name}-{seed}"
     model = wk.train(name, root / "train", out, seed=seed, **CONTENDERS[name]).model
-    figures = {"seconds": time.perf_counter() - start, "cores": len(os.sched_getaffinity(0))}
-    figures["close_ups"] = wk.evaluate(model, root / "test").accuracy
+    figures = {"close_ups": wk.evaluate(model, root / "test").accuracy}
     by_size = {f"1/{k}": wk.evaluate(model, root / f"s{k}", whole=True).accuracy for k in SHRINKS}
     return figures | by_size | {"mean": float(np.mean(list(by_size.values())))}
 

@@ -1,5 +1,6 @@
 """Where in a picture a classifier found the evidence for its answer."""
 
+import weakref
 from typing import Any
 
 import keras
@@ -8,6 +9,8 @@ from keras import KerasTensor, ops
 
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Tokens
+
+_traced: "weakref.WeakKeyDictionary[keras.Model, tuple[Any, Any]]" = weakref.WeakKeyDictionary()
 
 
 def heat_maps(
@@ -18,30 +21,42 @@ def heat_maps(
     It is each of the last feature maps times its gradient, summed over the channels (HiResCAM,
     Draelos and Carin, 2020). For a transformer, those are the last block's keys and values.
     """
-    graph = Graph.of(model, images.shape[1:])
-    if keras.backend.backend() != "tensorflow" or not (maps := _last_maps(graph)):
+    if keras.backend.backend() != "tensorflow":
         return None
+    key = images.shape[1:], are_logits, getattr(model.layers[-1], "activation", None)
+    if model not in _traced or _traced[model][0] != key:
+        _traced[model] = key, _trace(Graph.of(model, images.shape[1:]), are_logits)
+    if (evidence_for := _traced[model][1]) is None:
+        return None
+    arguments = ops.convert_to_tensor(images, "float32"), ops.convert_to_tensor(classes, "int32")
+    heat = np.maximum(evidence_for(*arguments).numpy(), 0)
+    return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)
+
+
+def _trace(graph: Graph, are_logits: bool) -> Any:
     import tensorflow as tf
 
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(x := tf.constant(images, tf.float32))
-        values = graph.infer(x)
+    def evidence_for(images: Any, classes: Any) -> Any:
+        values = graph.infer(images)
         scores = ops.cast(values[id(graph.output)], "float32")
         if scores.shape[-1] == 1:
             scores = ops.concatenate([-scores if are_logits else 1 - scores, scores], axis=1)
         logits = scores if are_logits else ops.log(scores + 1e-30)
         # Its lead over the other classes, unlike a probability, keeps its gradient when it is sure.
-        lead = ops.take_along_axis(logits, classes[:, None], 1) - ops.mean(logits, 1, keepdims=True)
-    sources = [values[id(each)] for each in maps]
-    gradients = tape.gradient(lead, sources, unconnected_gradients="zero")
-    evidence = [
-        _as_map(ops.sum(ops.cast(source * gradient, "float32"), axis=-1), graph)
-        for source, gradient in zip(sources, gradients, strict=True)
-    ]
-    size = max(tuple(each.shape[1:]) for each in evidence)
-    heat = sum(np.array(ops.image.resize(each[..., None], size))[..., 0] for each in evidence)
-    heat = np.maximum(heat, 0)
-    return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)
+        lead = tf.gather(logits, classes, batch_dims=1) - ops.mean(logits, axis=1)
+        sources = [values[id(each)] for each in maps]
+        gradients = tf.gradients(lead, sources, unconnected_gradients="zero")
+        evidence = [
+            _as_map(ops.sum(ops.cast(source * gradient, "float32"), axis=-1), graph)
+            for source, gradient in zip(sources, gradients, strict=True)
+        ]
+        size = max(tuple(each.shape[1:]) for each in evidence)
+        return tf.add_n([ops.image.resize(each[..., None], size) for each in evidence])[..., 0]
+
+    if not (maps := _last_maps(graph)):
+        return None
+    specs = tf.TensorSpec((None, *graph.input.shape[1:])), tf.TensorSpec([None], tf.int32)
+    return tf.function(evidence_for, autograph=False).get_concrete_function(*specs)
 
 
 def _last_maps(graph: Graph) -> list[KerasTensor]:

@@ -9,7 +9,7 @@ from wsms_keras.data.placing import as_picture
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.graph.heat import heat_maps
 
-BATCH = 18
+BATCH = 9
 BOX_COLOUR = (255, 214, 0)
 DIMMEST = 0.25  # the brightness that is left where the model found nothing
 
