@@ -20,6 +20,7 @@ from tests.helpers import (
     as_if_trained,
     browse,
     command,
+    photo,
     shapes,
     tiny,
     write_folder,
@@ -135,3 +136,15 @@ def test_runs_with_other_classes_are_compared_on_those_they_share(run, tmp_path)
     assert record["settings"]["recipe.augmentation.flip"] == [False, True]
     assert "recipe.momentum" not in record["settings"]
     assert "<td>recipe.epochs</td><td>10</td><td>3</td>" in page.read_text()
+
+
+def test_the_command_scores_in_clutter_down_to_a_given_size(run, mislabelled, tmp_path):
+    (tmp_path / "others").mkdir()
+    photo().save(tmp_path / "others/photo.jpg")
+    words = "--clutter", tmp_path / "others", "--smallest", "1/4", "--report", tmp_path / "r.html"
+    record = json.loads(command("evaluate", run, "--data", mislabelled, *words, "--json").stdout)
+    assert [row["scale"] for row in record["by_scale"]] == [0.25, 0.5, 1]
+    assert (
+        record["by_scale"][0]["accuracy"] < record["by_scale"][2]["accuracy"] == record["accuracy"]
+    )
+    assert "laid in clutter" in (tmp_path / "r.html").read_text()
