@@ -55,7 +55,7 @@ def export_tflite(
         data: Labelled images for the check. int8 needs them, to calibrate on as well.
         keep_shared: Store each shared kernel once, for a smaller but slower file.
         rgb: Make a grey model take RGB, which MediaPipe needs.
-        box, known: Add these outputs. The file is then no longer a plain classifier.
+        box, known: Add these outputs. A host for plain classifiers refuses such a file.
         size: The (height, width) of a focus model's input. By default 1,024 by 1,024.
         verbose: Whether to print the result.
 
