@@ -44,7 +44,9 @@ class Batches(keras.utils.PyDataset):
         self.start(epoch=0)
 
     def start(self, epoch: int) -> None:
-        self.epoch = epoch
+        self.epoch, self.size = epoch, self.shape[:2]
+        if self.recipe.small_start:
+            self.size = self.recipe.size_in(epoch, self.size)
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.split))
         self.order = np.resize(order, (len(self), self.workers, self.batch_size // self.workers))
 
@@ -55,7 +57,9 @@ class Batches(keras.utils.PyDataset):
         return tf_pipeline(lambda: map(self.__getitem__, range(len(self))), self.specs(), len(self))
 
     def specs(self) -> list[tuple[tuple[int | None, ...], Any]]:
-        return [(part.shape, part.dtype) for part in self[0]]
+        pixels, *others = self[0]
+        shape = (len(pixels), None, None, self.shape[2])
+        return [(shape, pixels.dtype), *((part.shape, part.dtype) for part in others)]
 
     def __len__(self) -> int:
         return math.ceil(len(self.split) / self.batch_size)
@@ -65,7 +69,7 @@ class Batches(keras.utils.PyDataset):
         rng = np.random.default_rng([self.seed, self.epoch, step + 1, self.worker])
         pixels = self.read(self.split.rows[chosen])
         flags = self.split.flags(chosen)
-        images = self.recipe.augmentation(pixels, self.shape[:2], self.mean, rng)
+        images = self.recipe.augmentation(pixels, self.size, self.mean, rng)
         return images, flags[:, -self.outputs :].astype("float32"), _weigh(flags, self.weights)
 
 

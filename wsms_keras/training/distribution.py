@@ -20,14 +20,20 @@ from wsms_keras.errors import InputError, JobError
 
 
 class Devices:
-    """One device, which needs nothing done."""
+    """One device."""
 
     worker, workers, replicas = 0, 1, 1
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
 
-    def distribute_steps(self, model: keras.Model) -> None: ...
+    def distribute_steps(self, model: keras.Model) -> None:
+        """Trace a step for each size of picture. Keras would leave the size open at the second."""
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            step = tf.function(model.train_step, autograph=False, jit_compile=model.jit_compile)
+            model.train_function = lambda iterator: step(next(iterator))
 
     def average(self, variables: Sequence[Any]) -> None: ...
 

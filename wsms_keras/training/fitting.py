@@ -1,12 +1,14 @@
 """The epochs of one run, through `model.fit`."""
 
 import errno
+import math
 import sys
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 
+from wsms_keras import runtime
 from wsms_keras.card import attach, layers_in
 from wsms_keras.data.augmentation import reseed
 from wsms_keras.errors import InputError, JobError
@@ -14,8 +16,9 @@ from wsms_keras.evaluation import Evaluation
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.scoring import score
 from wsms_keras.graph.copying import clone
+from wsms_keras.graph.cost import cost_of
 from wsms_keras.graph.learning import has_learnt
-from wsms_keras.graph.tracing import uncompiled
+from wsms_keras.graph.tracing import Graph, uncompiled
 from wsms_keras.layers import Preprocess
 from wsms_keras.training.batches import Batches, class_weights
 from wsms_keras.training.callbacks import Epochs, Progress
@@ -49,6 +52,8 @@ class Fitting:
                 f"batch_size={recipe.batch_size} does not divide among {devices.replicas} devices. "
                 f"Use {recipe.batch_size + -recipe.batch_size % devices.replicas}."
             )
+        if recipe.small_start and not _takes_small_pictures(classifier, recipe):
+            recipe = recipe.but(small_start=0)
         self.classifier, self.sides = classifier, sides
         # The best model so far is saved along the way, and must know its pictures by then.
         card = classifier.card.but(pictures=sides.pictures, familiar=None)
@@ -112,6 +117,8 @@ class Fitting:
             if isinstance(layer, keras.layers.BatchNormalization) and has_learnt(layer):
                 layer.trainable = False
         trainee = uncompiled(copy)  # made outside the scope: see `distribution`
+        if recipe.small_start:
+            trainee.input_spec = None
         card, is_binary = self.classifier.card, self.batches.outputs == 1
         apart = is_binary or card.multi_label or card.output == "sigmoid"
         kind = keras.losses.BinaryCrossentropy if apart else keras.losses.CategoricalCrossentropy
@@ -119,7 +126,7 @@ class Fitting:
         smoothing = recipe.label_smoothing / (self.batches.outputs if apart else 1)
         loss = kind(from_logits=card.output == "logits", label_smoothing=smoothing)
         with self.devices.scope():
-            optimizer = optimizer_for(recipe, steps=self.epochs * len(self.batches))
+            optimizer = optimizer_for(recipe, self.epochs * len(self.batches), self._step_cost())
             accuracy = keras.metrics.CategoricalAccuracy("accuracy")
             if is_binary or card.multi_label:
                 middle = 1e-9 if card.output == "logits" else 0.5
@@ -128,6 +135,13 @@ class Fitting:
             optimizer.build(trainee.trainable_variables)
         self.devices.distribute_steps(trainee)
         return trainee
+
+    def _step_cost(self) -> float:
+        """The multiplications in one device's step, where those are what takes the time."""
+        if self.recipe.optimizer != "muon" or runtime.gpu_count():
+            return math.inf
+        forward = cost_of(self.model, self.classifier.view.shape).multiplications
+        return 3 * forward * self.batches.batch_size / self.devices.replicas
 
     def _set_state(self, seed: int) -> None:
         self.devices.check_same(epoch=len(self.checkpoint.history))
@@ -162,6 +176,17 @@ class Fitting:
         if not (self.folder and self.folder.checkpoint.exists()):
             return ""
         return f" The last good checkpoint is still in {self.folder.path}."
+
+
+def _takes_small_pictures(classifier: Classifier, recipe: Recipe) -> bool:
+    height, width, channels = classifier.view.shape
+    is_flat = not any(isinstance(layer, keras.Model) for layer in classifier.model.layers)
+    try:
+        for size in {recipe.size_in(i, (height, width)) for i in range(recipe.epochs or 0)}:
+            Graph.of(classifier.model, (*size, channels))
+    except InputError:
+        return False
+    return is_flat  # A nested model insists on its own size.
 
 
 def validation_logs(scored: Evaluation, sides: Sides, recipe: Recipe) -> dict[str, float]:

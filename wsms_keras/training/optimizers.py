@@ -2,16 +2,20 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
+from wsms_keras.training import muon
 from wsms_keras.training.recipes import Recipe
 
+NOT_DECAYED = ("gamma", "beta", "bias")
 
-def optimizer_for(recipe: Recipe, steps: int) -> keras.Optimizer:
-    optimizer = _unscaled(recipe, steps)
+
+def optimizer_for(recipe: Recipe, steps: int, step_cost: float = math.inf) -> keras.Optimizer:
+    """With `step_cost`, the multiplications in a step's two passes, Muon keeps to a share of it."""
+    optimizer = _unscaled(recipe, steps, step_cost)
     return LossScale(optimizer) if recipe.precision == "mixed_float16" else optimizer
 
 
@@ -19,22 +23,15 @@ def schedule_of(optimizer: keras.Optimizer) -> "Piecewise":
     return getattr(optimizer, "inner_optimizer", optimizer).schedule
 
 
-def _unscaled(recipe: Recipe, steps: int) -> keras.Optimizer:
+def _unscaled(recipe: Recipe, steps: int, step_cost: float) -> keras.Optimizer:
     assert recipe.learning_rate
     rate = Piecewise(recipe.learning_rate, [(t * steps, share) for t, share in recipe.schedule])
     if recipe.optimizer == "sgd":
         return L2SGD(recipe.weight_decay, learning_rate=rate, momentum=recipe.momentum)
-    common: dict[str, Any] = {
-        "learning_rate": rate,
-        "weight_decay": recipe.weight_decay,
-        "beta_1": recipe.momentum,
-    }
+    common: dict[str, Any] = {"learning_rate": rate, "beta_1": recipe.momentum}
     if recipe.optimizer == "muon":
-        optimizer = Muon(recipe.relative_steps, **common)
-    else:
-        optimizer = AdamW(**common)
-    optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
-    return optimizer
+        return Muon(recipe.weight_decay, recipe.relative_steps, step_cost, **common)
+    return AdamW(recipe.weight_decay, **common)
 
 
 class Piecewise(keras.optimizers.schedules.LearningRateSchedule):
@@ -89,10 +86,6 @@ class LossScale(keras.optimizers.LossScaleOptimizer):
         super().apply(grads, trainable_variables)
 
 
-class AdamW(SettableRate, keras.optimizers.AdamW):
-    pass
-
-
 class L2SGD(SettableRate, keras.optimizers.SGD):
     """Torch's SGD, which the papers use: the decay joins the gradient, and so gains momentum.
 
@@ -107,20 +100,70 @@ class L2SGD(SettableRate, keras.optimizers.SGD):
         super().update_step(gradient + self.l2 * variable, variable, learning_rate)
 
 
-def orthogonalised(matrix: Any, steps: int = 3) -> Any:
-    """`matrix` with its singular values pushed toward 1, so that no direction dominates a step.
+class Step(NamedTuple):
+    """The scalars that every variable's update needs."""
 
-    This is the Newton–Schulz iteration with the coefficients of Jordan et al. (2024), "Muon: an
-    optimizer for hidden layers in neural networks". Each step maps a singular value s to
-    a·s + b·s³ + c·s⁵, which lifts small ones quickly and does not quite converge.
+    number: Any  # from 1
+    rate: Any
+    adam_rate: Any  # with the correction for moments that start at zero
+    decay: Any
+    constants: tuple[Any, ...]  # zero, the two betas and epsilon
+
+
+class AdamW(SettableRate, keras.optimizers.Adam):
+    """Keras's AdamW, as one fused operation for each variable under TensorFlow.
+
+    Keras's takes about thirty, which are most of the time that the first step takes.
     """
-    a, b, c = 3.4445, -4.7750, 2.0315
-    is_tall = matrix.shape[0] > matrix.shape[1]  # Its transpose then has the smaller Gram matrix.
-    x = (ops.transpose(matrix) if is_tall else matrix) / (ops.sqrt(ops.sum(matrix * matrix)) + 1e-7)
-    for _ in range(steps):
-        gram = x @ ops.transpose(x)
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return ops.transpose(x) if is_tall else x
+
+    def __init__(self, decay: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.decay = decay
+
+    def build(self, variables: list[Any]) -> None:
+        super().build(variables)
+        self._decays = [not any(word in v.name for word in NOT_DECAYED) for v in variables]
+
+    def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        number, rate = self.iterations + 1, ops.cast(learning_rate, "float32")
+        constants = tuple(
+            ops.array(x, "float32") for x in (0, self.beta_1, self.beta_2, self.epsilon)
+        )
+        first, second = (1 - ops.power(x, ops.cast(number, "float32")) for x in constants[1:3])
+        step = Step(number, rate, rate * ops.sqrt(second) / first, rate * self.decay, constants)
+        super()._backend_update_step(grads, variables, step)
+
+    def update_step(self, gradient: Any, variable: Any, step: Step) -> None:
+        index = self._get_variable_index(variable)
+        if self._decays[index] and self.decay:
+            self.assign_sub(variable, variable * step.decay)
+        mean, square = self._momentums[index], self._velocities[index]
+        rate, (zero, beta_1, beta_2, epsilon) = (
+            self._scaled(step.adam_rate, variable, index),
+            step.constants,
+        )
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle,
+                m=mean.value.handle,
+                v=square.value.handle,
+                beta1_power=zero,
+                beta2_power=zero,
+                lr=rate,
+                beta1=beta_1,
+                beta2=beta_2,
+                epsilon=epsilon,
+                grad=gradient,
+            )
+            return
+        self.assign_add(mean, (gradient - mean) * (1 - beta_1))
+        self.assign_add(square, (ops.square(gradient) - square) * (1 - beta_2))
+        self.assign_sub(variable, mean * rate / (ops.sqrt(square) + epsilon))
+
+    def _scaled(self, rate: Any, weights: Any, index: int) -> Any:
+        return rate
 
 
 class Muon(AdamW):
@@ -133,25 +176,37 @@ class Muon(AdamW):
     # and the same step would wreck them.
     FULL_STEP_FROM = 0.2
 
-    def __init__(self, relative_steps: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.relative_steps = relative_steps
+    def __init__(self, decay: float, relative_steps: bool, step_cost: float, **kwargs: Any) -> None:
+        super().__init__(decay, **kwargs)
+        self.relative_steps, self.step_cost = relative_steps, step_cost
 
     def build(self, variables: list[Any]) -> None:
         super().build(variables)
         self._classifier_from = len(variables) - 2  # Its kernel and bias may start at zero.
+        self._periods = muon.periods([v.shape for v in variables], self.step_cost)
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    def update_step(self, gradient: Any, variable: Any, step: Step) -> None:
         index = self._get_variable_index(variable)
-        if self.relative_steps and index < self._classifier_from:
-            size = ops.sqrt(ops.mean(ops.square(variable)))
-            learning_rate = learning_rate * ops.clip(size / self.FULL_STEP_FROM, 0.03, 1)
-        if len(variable.shape) != 4 or variable.shape[3] < 4:
-            super().update_step(gradient, variable, learning_rate)
+        if not (period := self._periods[index]):
+            super().update_step(gradient, variable, step)
             return
-        velocity = self._momentums[index]
-        self.assign(velocity, self.beta_1 * velocity + gradient)
-        x = ops.reshape(gradient + self.beta_1 * velocity, (-1, variable.shape[3]))
-        # At this size the step is as large as AdamW's, so one rate serves both.
-        x = orthogonalised(x) * 0.2 * math.sqrt(max(x.shape))
-        self.assign_sub(variable, ops.cast(learning_rate, x.dtype) * ops.reshape(x, variable.shape))
+        weights, beta = ops.convert_to_tensor(variable), step.constants[1]
+        velocity = beta * self._momentums[index] + gradient
+        self.assign(self._momentums[index], velocity)
+
+        def stepped() -> Any:
+            decayed = weights * (1 - step.decay * period)
+            rate = self._scaled(step.rate, decayed, index) * period
+            return decayed - muon.step_along(gradient + beta * velocity, rate)
+
+        if period == 1:
+            self.assign(variable, stepped())
+        else:
+            self.assign(variable, ops.cond(step.number % period == 0, stepped, lambda: weights))
+
+    def _scaled(self, rate: Any, weights: Any, index: int) -> Any:
+        if not self.relative_steps or index >= self._classifier_from:
+            return rate
+        return rate * ops.clip(
+            ops.sqrt(ops.mean(ops.square(weights))) / self.FULL_STEP_FROM, 0.03, 1
+        )

@@ -16,6 +16,7 @@ from wsms_keras.models.family import Family
 from wsms_keras.zoo.registry import FAMILIES
 
 GENTLE = Augmentation(shift=1 / 16, zoom=(0.9, 1.1))
+SMALL_SHARES = (1 / 2, 3 / 4)  # of the side, in each half of a recipe's `small_start`
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Recipe:
         weight_decay: Muon and AdamW spare biases and normalisations.
         label_smoothing: The share of each label that is spread over all classes.
         augmentation: An `Augmentation`.
+        small_start: The share of the epochs that come first and see smaller pictures, which is
+            quicker. A model that takes only one size sees that throughout.
         standardize: Normalise an untrained model's input by the data's statistics.
         freeze_norms: Freeze each BatchNormalization that is trained already.
         relative_steps: With "muon", small weights take steps as much smaller.
@@ -61,6 +64,7 @@ class Recipe:
     class_weights: str | Mapping[str, float] | None = None
     precision: str | None = None
     probe: bool = False
+    small_start: float = 0.0
 
     def __post_init__(self) -> None:
         for name in "epochs", "batch_size":
@@ -75,7 +79,7 @@ class Recipe:
         if self.learning_rate is not None:
             check_number("learning_rate", self.learning_rate, least=1e-12)
         check_number("weight_decay", self.weight_decay)
-        for name in "momentum", "label_smoothing":
+        for name in "momentum", "label_smoothing", "small_start":
             check_number(name, getattr(self, name), most=1)
         if not _is_schedule(self.schedule):
             raise InputError(
@@ -109,6 +113,13 @@ class Recipe:
             epochs=self.epochs or min(max(round(1000 / math.sqrt(count)), 10), 40),
             batch_size=self.batch_size or (16 if count < 500 else 32 if count < 5000 else 64),
         )
+
+    def size_in(self, epoch: int, full: tuple[int, int]) -> tuple[int, int]:
+        """The pictures' height and width in an epoch, counted from 0."""
+        assert self.epochs
+        small = min(round(self.small_start * self.epochs), self.epochs - 1)
+        share = SMALL_SHARES[len(SMALL_SHARES) * epoch // small] if epoch < small else 1
+        return math.ceil(share * full[0]), math.ceil(share * full[1])
 
 
 def _is_schedule(points: Any) -> bool:
