@@ -25,7 +25,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 
 benchmark: $(VENV)/.has-benchmark
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed steps muon predictions
 
 costs: $(VENV)/.has-product
 	$(BIN)/python -m benchmarks.costs

@@ -7,13 +7,13 @@ import numpy as np
 from keras import layers
 
 import wsms_keras as wk
-from wsms_keras.card import View
 from wsms_keras.graph.copying import clone
 from wsms_keras.models import parts
 from wsms_keras.training.batches import Batches
 from wsms_keras.training.optimizers import optimizer_for
 from wsms_keras.training.trainer import standardize_input
 from wsms_keras.transforms.base import Rebuild
+from wsms_keras.view import View
 
 FACTORS = (1, 2, 4)  # the paper's 32, 16 and 8 pixels
 COMPARATORS = ("scaling augmentation", "extra heads")

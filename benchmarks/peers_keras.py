@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import layers, ops
+from keras import layers
 
 
 def stock_config(config: Any) -> Any:
@@ -40,19 +40,3 @@ class ThreeDepthwise(layers.Layer):
         outputs = x.shape[3] - 2
         first, second, third = (tap(x[..., i : i + outputs]) for i, tap in enumerate(self.taps))
         return first + second + third
-
-
-class MaskedDense(layers.Layer):
-    """The same, as a full convolution whose kernel is zero outside a band."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size = size
-
-    def build(self, shape: tuple[Any, ...]) -> None:
-        channels = shape[3]
-        self.kernel = self.add_weight((self.size, self.size, channels, channels - 2))
-        self.band = sum(np.eye(channels, channels - 2, -i, "float32") for i in range(3))
-
-    def call(self, x: Any) -> Any:
-        return ops.conv(x, self.kernel * self.band, padding="same")

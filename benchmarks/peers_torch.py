@@ -4,6 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+TIMM = {
+    "dinov2_small": "vit_small_patch14_dinov2",
+    "convnext_tiny": "convnext_tiny",
+    "efficientnet_b0": "efficientnet_b0",
+    "mobilenetv3_large": "mobilenetv3_large_100",
+    "mobilenetv4_small": "mobilenetv4_conv_small",
+}
+
 
 def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
@@ -41,21 +49,6 @@ class PreBottleneck(nn.Module):
         if self.stride > 1:
             x = F.avg_pool2d(x, 2)
         return y + (F.pad(x, (0, 0, 0, 0, 0, self.missing)) if self.missing else x)
-
-
-class BasicUnit(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        self.branch = nn.Sequential(
-            *(conv(inputs, width, 3, stride), norm_relu(width)),
-            *(conv(width, width, 3), nn.BatchNorm2d(width)),
-        )
-        self.shortcut: nn.Module = nn.Identity()
-        if stride > 1:
-            self.shortcut = nn.Sequential(conv(inputs, width, 1, stride), nn.BatchNorm2d(width))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.branch(x) + self.shortcut(x), inplace=True)
 
 
 class ChannelConv(nn.Module):
@@ -98,15 +91,6 @@ def preresnet29() -> Blocks:
     return blocks
 
 
-def resnet18() -> Blocks:
-    blocks = []
-    for inputs, width in (64, 64), (64, 128), (128, 256), (256, 512):
-        stem = [conv(3, 64, 7, 2), norm_relu(64), nn.MaxPool2d(3, 2, 1)] if width == 64 else []
-        units = BasicUnit(inputs, width, 1 if stem else 2), BasicUnit(width, width, 1)
-        blocks.append((nn.Sequential(*stem, *units), width))
-    return blocks
-
-
 def cic3d(classes: int) -> nn.Module:
     layers: list[nn.Module] = []
     for inputs, size, outputs in (3, 5, 96), (96, 5, 192), (192, 3, classes):
@@ -142,9 +126,10 @@ class Wsms(nn.Module):
 def create_model(name: str, classes: int) -> nn.Module:
     if name == "cic3d":
         return cic3d(classes)
-    backbone, channels = {
-        "wsms_densenet40_k12": (densenet40, 128),
-        "wsms_preresnet29": (preresnet29, 128),
-        "wsms_resnet18": (resnet18, 1024),
-    }[name]
-    return Wsms([backbone() for _ in range(3)], channels, classes)
+    if name in TIMM:
+        import timm
+
+        size = {"img_size": 224} if "dinov2" in name else {}
+        return timm.create_model(TIMM[name], num_classes=classes, **size)
+    backbone = {"wsms_densenet40_k12": densenet40, "wsms_preresnet29": preresnet29}[name]
+    return Wsms([backbone() for _ in range(3)], 128, classes)

@@ -12,8 +12,8 @@ import keras
 import numpy as np
 
 from benchmarks import tables
-from benchmarks.contender import median_ms
 from benchmarks.peers_keras import stock_config
+from benchmarks.timing import median_ms
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.deploy.tflite import runner
 from wsms_keras.evaluation.classifier import Classifier

@@ -1,64 +1,115 @@
-"""Training steps and batch inference beside stock Keras and PyTorch, each in its own process."""
+"""Training steps and predictions beside stock Keras, PyTorch and ONNX Runtime, taking turns."""
 
 import argparse
+import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import wsms_keras as wk
 from benchmarks import tables
-from benchmarks.contender import CLASSES
+from benchmarks.contender import CLASSES, Job
 from benchmarks.peers_keras import stock_config
 
-MODELS = ("ours", "stock_onednn_off", "stock_onednn_on", "torch")
-LAYERS = ("ours", *(f"{p}_onednn_{s}" for p in ("masked", "depthwise") for s in ("off", "on")))
-SUITES = {  # name, batch, side, contenders
-    "speed": [
-        ("wsms_preresnet29", 48, 32, (*MODELS, "torch_channels_first", "ours_imported_late")),
-        ("wsms_densenet40_k12", 48, 32, MODELS),
-        ("cic3d", 48, 32, (*MODELS, "ours_imported_late")),
-        ("wsms_resnet18", 16, 224, MODELS),
-        ("wsms_preresnet29", 8, 32, MODELS),
-        ("wsms_preresnet29", 32, 96, MODELS),
-        ("ChannelConv", 64, 16, LAYERS),
-    ],
-    "memory": [
-        ("wsms_densenet100_k24", 32, 32, ["ours"]),
-        ("wsms_preresnet1001", 64, 32, ["ours"]),
-    ],
+PAPERS = ("wsms_preresnet29", "wsms_densenet40_k12", "cic3d")
+BACKBONES = ("dinov2_small", "convnext_tiny", "efficientnet_b0", "mobilenetv3_large")
+BACKBONES += ("mobilenetv4_small",)
+STEP = ("ours", "ours_float32", "ours_onednn_off", "stock", "torch", "torch_autocast")
+STEP += ("torch_compile", "torch_compile_autocast")
+PREDICT = ("ours", "torch", "torch_compile", "onnxruntime")
+# Each suite's task and calls in a burst, then its jobs: model, batch, side and contenders.
+SUITES = {
+    "steps": ("step", 3, [(name, 48, 32, STEP) for name in PAPERS]),
+    "muon": (
+        "step",
+        8,  # the longest period of its updates
+        [
+            (name, 16, side, ("ours", "ours_sgd"))
+            for name, side in (("resnet18", 96), ("resnet50", 128), ("resnet18", 224))
+        ],
+    ),
+    "predictions": (
+        "predict",
+        3,
+        [
+            *((name, 48, 32, (*PREDICT, "ours_onednn_off")) for name in PAPERS),
+            *((name, 16, 224, (*PREDICT, "ours_features", "torch_autocast")) for name in BACKBONES),
+            ("focus_dinov2_small", 1, 1024, ("ours", "onnxruntime")),
+        ],
+    ),
+    "memory": (
+        "step",
+        1,
+        [
+            ("wsms_densenet100_k24", 32, 32, ["ours_fit"]),
+            ("wsms_preresnet1001", 64, 32, ["ours_fit"]),
+        ],
+    ),
 }
+SETTLE = 0.05  # seconds, for the last contender's threads to stop spinning
 
 
-def measure(python: str, who: str, *job: object) -> dict[str, float]:
+@contextlib.contextmanager
+def started(python: str, job: Job) -> Iterator[subprocess.Popen]:
+    """Warmed up, and waiting for its first turn."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
-    if "onednn" in who:
-        env["TF_ENABLE_ONEDNN_OPTS"] = str(int(who.endswith("_on")))
-    command = [python, "-m", "benchmarks.contender", json.dumps([who, *job])]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{who} failed on {job}:\n{done.stderr[-2000:]}")
-    return json.loads(done.stdout)
+    env |= {"TF_ENABLE_ONEDNN_OPTS": "0"} if "onednn_off" in job.who else {}
+    command = [python, "-m", "benchmarks.contender", json.dumps(job)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=env, text=True, bufsize=1, **pipes) as process:
+        try:
+            if not process.stdout.readline():
+                sys.exit(f"{job} failed.")
+            yield process
+        finally:
+            process.kill()
+
+
+def burst(process: subprocess.Popen, calls: int) -> dict[str, float]:
+    time.sleep(SETTLE)
+    print(calls, file=process.stdin)
+    return json.loads(process.stdout.readline())
+
+
+def prepare(job: Job, contenders: tuple[str, ...]) -> None:
+    shape = None if job.model.startswith("focus_") else (job.side, job.side, 3)
+    model = wk.create_model(job.model, CLASSES, shape, weights=None)
+    if "stock" in contenders:
+        Path(job.folder, "stock.json").write_text(json.dumps(stock_config(model.get_config())))
+    if "onnxruntime" in contenders:
+        wk.export_onnx(model, Path(job.folder, "model.onnx"), verbose=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", nargs="?", choices=SUITES, default="speed")
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
     args = parser.parse_args()
-    (results := tables.RESULTS / f"{args.suite}.csv").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        config = Path(scratch) / "stock.json"
-        for name, batch, side, contenders in SUITES[args.suite]:
-            if "stock_onednn_on" in contenders:
-                model = wk.create_model(name, CLASSES, (side, side, 3))
-                config.write_text(json.dumps(stock_config(model.get_config())))
-            for who in contenders:
-                python = args.torch_python if who.startswith("torch") else sys.executable
+    for suite in args.suites:
+        (results := tables.RESULTS / f"{suite}.csv").unlink(missing_ok=True)
+        task, calls, jobs = SUITES[suite]
+        for name, batch, side, contenders in jobs:
+            with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+                prepare(job := Job(task, name, batch, side, "", folder), contenders)
+                pythons = [
+                    args.torch_python if "torch" in x else sys.executable for x in contenders
+                ]
+                processes = [
+                    stack.enter_context(started(python, job._replace(who=who)))
+                    for python, who in zip(pythons, contenders, strict=True)
+                ]
+                rounds = [[burst(each, calls) for each in processes] for _ in range(args.rounds)]
+            for who, bursts in zip(contenders, zip(*rounds, strict=True), strict=True):
+                low, median, high = statistics.quantiles(each["ms"] for each in bursts)
                 row = {"model": name, "batch": batch, "side": side, "contender": who}
-                tables.append(results, row | measure(python, who, name, batch, side, str(config)))
+                tables.append(results, row | bursts[-1] | {"ms": median, "iqr_ms": high - low})
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 import wsms_keras as wk
-from wsms_keras.card import View
 from wsms_keras.data.placing import place, window_of
 from wsms_keras.training.scouting import tiles
 from wsms_keras.training.scouting.lookout import Lookout
 from wsms_keras.training.scouting.unrelated import FILE, Unrelated
 from wsms_keras.transforms.focusing import TRUNK, new_scout
+from wsms_keras.view import View
 
 TILES = 560
 SHIFTS = 6000

@@ -12,12 +12,12 @@ from PIL import Image, ImageDraw
 import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, command, photo, scene, tiny
 from tests.pictures import encode, turned
-from wsms_keras.card import View
 from wsms_keras.data import Split, decoding
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.layers import windows
 from wsms_keras.training import focused
 from wsms_keras.transforms.focusing import scout_of, unfocused, vote_of
+from wsms_keras.view import View
 
 SMALL = {"windows": 2, "levels": 2}
 SIDE = 320
@@ -198,6 +198,8 @@ def test_every_export_gives_the_answer_and_the_box(finder, table, tmp_path):
         assert answer.keys() == {"probabilities", *["box"] * with_box}
         assert answer["probabilities"].argmax() == 2
         assert not with_box or np.allclose(answer["box"][0], expected[1]["box"], atol=0.2)
+        (row,) = wk.predict(export.path, made[1][0].resize((2 * SIDE, SIDE)))
+        assert not with_box or np.allclose(row["box"], answer["box"][0] * (2, 1, 2, 1), atol=9)
 
 
 @pytest.mark.slow

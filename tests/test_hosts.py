@@ -15,8 +15,8 @@ from keras import layers
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, ROOT, as_if_trained, shapes, tiny, write_folder
-from wsms_keras import runtime
-from wsms_keras.deploy import onnx_file, tflite
+from wsms_keras import litert, runtime
+from wsms_keras.deploy import onnx_file
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.evaluation.classifier import Classifier
 
@@ -61,10 +61,10 @@ def test_every_tensor_has_a_fixed_shape(name, tmp_path):
 
 
 def test_a_file_with_an_open_shape_is_refused(trained, tmp_path, monkeypatch):
-    convert = tflite._convert
+    convert = litert.convert
     monkeypatch.setattr(
-        tflite,
-        "_convert",
+        litert,
+        "convert",
         lambda network, shape, *rest: convert(network, (None, *shape[1:]), *rest),
     )
     with pytest.raises(wk.JobError, match="no fixed shape"):

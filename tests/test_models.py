@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wsms_keras as wk
+from benchmarks.costs import words_for
 from tests.helpers import layers_of, tiny
-from wsms_keras import zoo
+from wsms_keras.cli.catalogue import listed_models
 
 # name, options, then trainable parameters with 10 and with 100 classes
 CIFAR_COUNTS = [
@@ -84,7 +85,7 @@ def test_densenet_multiplications_are_the_papers():
         pytest.param(
             row, id=row["model"], marks=[pytest.mark.slow] * (int(row["parameters"]) > 5e5)
         )
-        for row in zoo.listed_costs()
+        for row in listed_models()
         if not row["model"].startswith("focus_") or row["model"].endswith(("cic3d", "v2_small"))
     ],
 )
@@ -94,7 +95,7 @@ def test_the_listed_costs_are_the_models(row):
 
 
 def test_every_model_is_listed():
-    assert [row["model"] for row in zoo.listed_costs()] == wk.list_models()
+    assert [row["model"] for row in listed_models()] == wk.list_models()
 
 
 @pytest.mark.parametrize("name", ["preresnet29", "resnet18"])
@@ -162,3 +163,7 @@ def test_a_resnet_has_the_depth_that_was_asked_for(depth):
 def test_an_impossible_request_says_what_would_work(name, options, message):
     with pytest.raises(wk.InputError, match=message):
         wk.create_model(name, **options)
+
+
+def test_the_listed_weights_and_advice_are_the_families():
+    assert all(words_for(row["model"]).items() <= row.items() for row in listed_models())

@@ -59,6 +59,7 @@ def test_exports_and_transforms_keep_the_labels(tagger, tmp_path):
         served = servable.run("serving_pixels", images=x)["labels"]
     assert [[name.decode() for name in row if name] for row in served] == expected
     assert wk.export_tflite(tagger, tmp_path / "m.tflite", data=(x, labels)).agreement == 1
+    assert [sorted(row["labels"]) for row in wk.predict(tmp_path / "m.tflite", x)] == expected
     thresholds = json.loads((tmp_path / "m.tflite.json").read_text())["thresholds"]
     assert thresholds == pytest.approx(wk.card_of(tagger).thresholds)
     reordered = wk.with_classes(tagger, NAMES[::-1])

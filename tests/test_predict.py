@@ -16,6 +16,7 @@ from PIL import Image
 import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, command, photo, shapes, tiny
 from wsms_keras.cli import predict as cli
+from wsms_keras.cli import writers
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_python_gets_a_row_for_a_bad_file_or_an_error_if_all_are(trained, mixed)
 
 @given(st.text())
 def test_no_cell_is_a_formula(text):
-    cell = cli._inert(text)
+    cell = writers._inert(text)
     assert cell in (text, f"'{text}")
     assert not cell.lstrip().startswith(tuple("=+-@")) or float(cell) == float(text)
 

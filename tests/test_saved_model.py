@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,14 +11,14 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import wsms_keras as wk
-from tests.helpers import CLASSES, as_if_trained, photo, python, shapes, tiny
+from tests.helpers import CLASSES, as_if_trained, photo, python, scene, shapes, tiny
 from tests.pictures import encode, png, png_header, turned, variants
-from wsms_keras.card import View
 from wsms_keras.data import decoding
 from wsms_keras.deploy import decoding as in_graph
 from wsms_keras.deploy import saved_model
 from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.view import View
 
 SERVED = {name: file for name, (file, _) in variants().items() if name.endswith((".jpg", ".png"))}
 
@@ -77,6 +78,18 @@ def test_the_graph_crops_as_pillow_does(size):
     file, view = encode(photo(*size), "PNG"), View((20, 24, 3), crop=0.875)
     served = in_graph.decode(tf.constant(file), view).numpy()
     np.testing.assert_allclose(served, decoding.decode(file, view), atol=2)
+
+
+@pytest.mark.parametrize(
+    "view", [View((s, 60, 3), c) for s, c in [(40, None), (150, 0.9), (300, None)]]
+)
+def test_a_large_jpeg_is_decoded_small_alike_in_both_and_nearly_as_it_is_whole(view):
+    marked = turned(scene(0, 300).resize((1203, 1001)), orientation=6)
+    whole = decoding.decode(marked, replace(view, full_decoding=True)).astype(float)
+    for file in marked, marked[:-2]:
+        pixels = decoding.decode(file, view)
+        np.testing.assert_allclose(in_graph.decode(tf.constant(file), view), pixels, atol=2)
+        assert 0 < np.abs(pixels - whole).mean() < 2.5
 
 
 def test_a_served_file_gets_the_answer_that_predict_gives(trained, servable, tmp_path):

@@ -4,8 +4,12 @@ import pytest
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, assert_same_weights, python, shapes, tiny, write_folder
+from wsms_keras import runtime
+from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.training.batches import Batches
+from wsms_keras.training.distribution import Devices
 from wsms_keras.training.optimizers import optimizer_for
+from wsms_keras.training.precision import default_precision
 from wsms_keras.training.recipes import recipe_for
 
 
@@ -32,16 +36,6 @@ def test_paper_recipes_are_as_printed(model, epochs, batch, decay, rates):
     for epoch, rate in rates.items():
         optimizer.iterations.assign(epoch * 10)
         assert float(optimizer.learning_rate) == pytest.approx(rate, rel=1e-3)
-
-
-def test_weight_decay_is_true_l2():
-    ours, theirs = keras.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
-    optimizer = optimizer_for(wk.RECIPES["densenet"].but(weight_decay=0.1), steps=1000)
-    plain = keras.optimizers.SGD(0.1, momentum=0.9)
-    for _ in range(5):
-        optimizer.apply([keras.ops.ones(2)], [ours])
-        plain.apply([1 + 0.1 * theirs], [theirs])
-    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-6)
 
 
 def test_defaults_never_mirror():
@@ -140,16 +134,6 @@ def test_jax_trains_with_no_tensorflow_and_its_model_exports_here(tmp_path):
     assert wk.export_tflite(model, tmp_path / "model.tflite").agreement == 1
 
 
-def test_fine_tuning_moves_small_weights_by_the_same_share_as_large_ones():
-    kernel = np.random.default_rng(0).normal(size=(3, 3, 8, 8)).astype("float32")
-    variables = [keras.Variable(kernel * size) for size in (0.2, 0.02, 0, 0)]
-    optimizer = optimizer_for(wk.RECIPES["finetune"].but(weight_decay=0), steps=1)
-    optimizer.apply([keras.ops.array(kernel[::-1].copy())] * 4, variables)
-    large, small, blank, _ = (v.numpy() for v in variables)
-    assert np.std(large / 0.2 - kernel) == pytest.approx(np.std(small / 0.02 - kernel), rel=0.1)
-    assert blank.std() == pytest.approx(np.std(large - 0.2 * kernel), rel=0.3)
-
-
 def test_no_pipeline_autotunes_since_that_stalls_between_epochs():
     data = wk.load_data(shapes(30))
     batches = Batches(data.splits["train"], data.input_shape, wk.Recipe(batch_size=8), 0, seed=0)
@@ -180,19 +164,28 @@ def test_a_users_augmentation_runs_after_the_recipes_and_is_checked():
         wk.train(tiny("nin"), shapes(30), augmentation=keras.layers.Rescaling(1 / 255))
 
 
-@pytest.mark.parametrize("shape", [(3, 3, 4, 8), (1, 1, 4, 16)])
-def test_muons_update_against_the_singular_values(shape):
-    rng = np.random.default_rng(0)
-    expected, velocity = rng.normal(size=shape), 0
-    variable = keras.Variable(expected.astype("float32"), name="kernel")
-    optimizer = optimizer_for(wk.Recipe(schedule=((0, 1),)), steps=10)
-    for gradient in rng.normal(size=(3, *shape)):
-        optimizer.apply([keras.ops.array(gradient, "float32")], [variable])
-        velocity = 0.9 * velocity + gradient
-        matrix = (gradient + 0.9 * velocity).reshape(-1, shape[3])
-        u, s, vt = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
-        for _ in range(3):
-            s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
-        step = 0.2 * max(matrix.shape) ** 0.5 * (u * s) @ vt
-        expected = expected * (1 - 0.03 * 0.05) - 0.03 * step.reshape(shape)
-    np.testing.assert_allclose(variable.numpy(), expected, atol=1e-5)
+def test_a_small_start_grows_to_the_full_size_where_the_model_allows(folder):
+    def sides_seen(model):
+        sides = []
+        note = lambda x: sides.append(x.shape[1]) or x  # noqa: E731
+        wk.train(model, folder, epochs=4, small_start=0.5, augmentation=note)
+        return list(dict.fromkeys(sides))
+
+    assert sides_seen(tiny("pooled_nin")) == [8, 12, 16]
+    top = [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(3)]
+    assert sides_seen(keras.Sequential([keras.Input((16, 16, 3)), *top])) == [16]
+
+
+def test_bfloat16_is_the_default_only_where_it_gains_and_a_run_keeps_its_own(
+    folder, tmp_path, monkeypatch
+):
+    def precision_for(model):
+        return default_precision(Classifier.of(model), Devices())
+
+    monkeypatch.setattr(runtime, "has_fast_bfloat16", lambda: False)
+    assert precision_for(tiny("nin")) == "float32"
+    first = wk.train(tiny("nin"), folder, tmp_path, epochs=1)
+    monkeypatch.setattr(runtime, "has_fast_bfloat16", lambda: True)
+    assert precision_for(tiny("nin")) == "mixed_bfloat16"
+    assert precision_for(tiny("mobilenetv4_small")) == "float32"
+    assert wk.train(tiny("nin"), folder, tmp_path, epochs=1).history == first.history

@@ -4,6 +4,7 @@ import ast
 import doctest
 import graphlib
 import inspect
+import re
 from dataclasses import fields
 
 import keras
@@ -13,6 +14,7 @@ from keras import layers
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, ROOT, as_if_trained, python, tiny
+from wsms_keras.training.recipes import recipe_for
 from wsms_keras.zoo import registry
 
 LAYOUT = "cli tuning deploy training report evaluation data zoo transforms graph models card layers"
@@ -71,7 +73,7 @@ def test_a_wrong_registration_is_named(name, build, message):
 
 def test_no_meaning_is_read_from_a_models_name(tmp_path):
     model = as_if_trained(wk.models.preresnet(11, 2, name="my_densenet"))
-    assert wk.training.recipes.recipe_for(model, "paper") is wk.RECIPES["preresnet"]
+    assert recipe_for(model, "paper") is wk.RECIPES["preresnet"]
     model.save(tmp_path / "model.keras")
     with pytest.raises(wk.InputError, match="Ask for preresnet29"):
         wk.create_model("densenet40_k12", weights=tmp_path)
@@ -87,6 +89,8 @@ def imports():
     for name, path in paths.items():
         nodes = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)]
         named = [(f"{n.module}.{each.name}", n.module) for n in nodes for each in n.names]
+        if (stub := path.with_suffix(".pyi")).exists():  # It lists what the package imports lazily.
+            named += [("", f"{name}.{x}") for x in re.findall(r"from \.(\S+)", stub.read_text())]
         found[name] = {part if part in paths else module for part, module in named} & paths.keys()
     return found
 

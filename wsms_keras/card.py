@@ -13,8 +13,7 @@ import numpy as np
 
 from wsms_keras.errors import InputError
 from wsms_keras.layers import Preprocess, Vote
-
-ImageShape = tuple[int, int, int]
+from wsms_keras.view import ImageShape
 
 FORMAT_VERSION = 3
 OUTPUTS = ("softmax", "sigmoid", "logits")
@@ -42,23 +41,6 @@ class Pixels:
 
 
 RAW = Pixels()
-
-
-@dataclass(frozen=True)
-class View:
-    """How a picture becomes the 8-bit array that a model is given.
-
-    With `original` it keeps its own size, and `shape` is only for hosts that need a fixed one.
-    """
-
-    shape: ImageShape
-    crop: float | None = None
-    white: int | None = None
-    original: bool = False
-
-    @classmethod
-    def of(cls, view: "View | ImageShape") -> "View":
-        return view if isinstance(view, View) else cls(view)
 
 
 @dataclass(frozen=True)

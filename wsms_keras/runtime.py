@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import gc
 import importlib
+import importlib.machinery
 import logging
 import os
 import re
@@ -10,12 +12,14 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 
 # Keras walks a graph recursively, one frame a layer, when it builds or loads a model.
 # Pre-ResNet-1001 is 3,300 frames deep, and Python allows 1,000.
 RECURSION_LIMIT = 20_000
+FRAMEWORKS = ("keras", "tensorflow")
 
 # What TensorFlow and LiteRT print whatever the log level is, when nothing is wrong.
 ROUTINE = re.compile(
@@ -27,26 +31,89 @@ RECORD_START = re.compile(rb"^(?=[IWEF]\d{4} |[A-Z]{4,}: |fully_quantize|Traceba
 
 
 def prepare() -> None:
-    """Load Keras with oneDNN on and no INFO lines in the log, unless the user chose otherwise."""
+    """Have Keras load with oneDNN on and no INFO lines in the log, unless the user chose otherwise.
+
+    Our layers are registered as soon as it has loaded, so that `keras.saving` knows them.
+    """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    if "tensorflow" in sys.modules:
-        return  # TensorFlow has read its variables already.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # A search's processes share GPUs.
-    with routine_log_hidden():
-        keras = importlib.import_module("keras")
+    if not _is_loaded():  # Otherwise TensorFlow has read its variables already.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share GPUs.
+        sys.meta_path.insert(0, _watcher)
+    _when_loaded(_look_for_devices)
+    _when_loaded(lambda: importlib.import_module("wsms_keras.layers"))
+
+
+def take_over_process() -> None:
+    """For a process of our own, whose standard error should hold only what a user can act on."""
+    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
+    for name in "tensorflow", "absl":
+        _when_loaded(lambda name=name: logging.getLogger(name).setLevel(logging.ERROR))  # type: ignore[misc]
+    if not _is_loaded():  # Each full collection would walk TensorFlow's million objects again.
+        _when_loaded(gc.freeze)
+
+
+class _Watcher:
+    """An import hook that wraps the first import of Keras or TensorFlow, and then leaves."""
+
+    def __init__(self) -> None:
+        self.actions: list[Callable[[], object]] = []
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in FRAMEWORKS else None
+        if spec and spec.loader:
+            spec.loader.exec_module = functools.partial(self._load, spec.loader.exec_module)  # type: ignore[method-assign]
+        return spec
+
+    def _load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        if self not in sys.meta_path:
+            execute(module)
+            return
+        sys.meta_path.remove(self)
+        with routine_log_hidden(), _collection_paused():
+            execute(module)
+            importlib.import_module("keras")
+        for action in self.actions:
+            action()
+
+
+_watcher = _Watcher()
+
+
+def _is_loaded() -> bool:
+    return any(sys.modules.get(name) for name in FRAMEWORKS)
+
+
+def _when_loaded(action: Callable[[], object]) -> None:
+    if _is_loaded():
+        action()
+    else:
+        _watcher.actions.append(action)
+
+
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """An import makes little garbage, and looking for it takes a fifth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _look_for_devices() -> None:
+    """TensorFlow logs a machine with no GPU as an error, the first time that it looks."""
+    import keras
+
     has_driver = any(Path(path).exists() for path in ("/proc/driver/nvidia", "/dev/dxg"))
     if keras.backend.backend() == "tensorflow" and sys.platform == "linux" and not has_driver:
-        with routine_log_hidden(NO_GPU):  # TensorFlow logs a machine with no GPU as an error.
+        with routine_log_hidden(NO_GPU):
             importlib.import_module("tensorflow").config.list_physical_devices()
-
-
-def quieten_python_logs() -> None:
-    """For a process of our own, whose standard error should hold only what a user can act on."""
-    for name in "tensorflow", "absl":
-        logging.getLogger(name).setLevel(logging.ERROR)
-    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
 
 
 @contextlib.contextmanager
@@ -72,6 +139,12 @@ def routine_log_hidden(routine: re.Pattern[bytes] = ROUTINE) -> Iterator[None]:
             for record in RECORD_START.split(sink.read()):
                 if not (routine.match(record) or ROUTINE.match(record)):
                     os.write(2, record)
+
+
+def core_count() -> int:
+    """Those that this process may use. A search tells each of its workers its share."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or allowed
 
 
 def gpu_count() -> int:

@@ -1,7 +1,9 @@
-"""The `wsms-keras` command: thin wrappers over the Python API."""
+"""The `wsms-keras` command: thin wrappers over the Python API.
+
+Each command imports what it needs when it runs, so that `--help` and a mistake answer at once.
+"""
 
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -32,6 +34,8 @@ for command in (
 
 def print_version(is_wanted: bool) -> None:
     if is_wanted:
+        from importlib import metadata
+
         print(f"wsms-keras {metadata.version('wsms-keras')}")
         raise typer.Exit
 
@@ -46,7 +50,7 @@ def options(
 
 
 def main() -> None:
-    runtime.quieten_python_logs()
+    runtime.take_over_process()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="wsms-keras")

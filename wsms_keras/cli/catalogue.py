@@ -1,14 +1,22 @@
 """Commands that list what there is."""
 
+import csv
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wsms_keras import zoo
+import wsms_keras as wk
 from wsms_keras.errors import check_choice
-from wsms_keras.training import RECIPES
-from wsms_keras.zoo.registry import FAMILIES, Entry, entry_for
+
+# `make costs` writes it from the zoo, which takes seconds to import and minutes to measure.
+COSTS = Path(__file__).with_name("models.csv")
+
+
+def listed_models() -> list[dict[str, str]]:
+    with COSTS.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def models() -> None:
@@ -17,10 +25,10 @@ def models() -> None:
         f"{'model':<26}{'weights':<10}{'input':>8}{'MB':>7}{'ms':>8}{'parameters':>13}"
         f"{'multiplications':>17}"
     )
-    for row in zoo.listed_costs():
-        entry, parameters = entry_for(row["model"]), int(row["parameters"])
+    for row in (rows := listed_models()):
+        parameters = int(row["parameters"])
         print(
-            f"{entry.name:<26}{_weights_of(entry):<10}{row['input']:>8}{parameters * 4e-6:>7.1f}"
+            f"{row['model']:<26}{row['weights']:<10}{row['input']:>8}{parameters * 4e-6:>7.1f}"
             f"{float(row['ms']):>8.1f}{parameters:>13,}{int(row['multiplications']):>17,}"
         )
     print(
@@ -28,21 +36,16 @@ def models() -> None:
     )
     print("With no --model, train picks one for your data. Otherwise:")
     print(f"  {'focus_…':<20}before any name, for subjects that are small in their pictures")
-    for family in FAMILIES.values():
-        print(f"  {next(iter(family.sizes)):<20}{family.use}")
-
-
-def _weights_of(entry: Entry) -> str:
-    if source := entry.family.weights.get(entry.backbone):
-        return "imagenet" if source.classifier else "features"
-    return "cifar10" if {entry.inner.name, entry.backbone} & {*entry.family.cifar10} else "-"
+    for row in rows:
+        if row["use"] != "-":
+            print(f"  {row['model']:<20}{row['use']}")
 
 
 def recipes(name: Annotated[str | None, typer.Argument(help="The one to show.")] = None) -> None:
     """List the training recipes, or show one. `train --set` changes any of its values."""
     if name is None:
-        print("\n".join(RECIPES))
+        print("\n".join(wk.RECIPES))
         return
-    check_choice("recipe", name, RECIPES)
-    for key, value in RECIPES[name].settings().items():
+    check_choice("recipe", name, wk.RECIPES)
+    for key, value in wk.RECIPES[name].settings().items():
         print(f"{key}={json.dumps(value, separators=(',', ':'))}")

@@ -10,9 +10,6 @@ import typer
 
 from wsms_keras.cli.options import AsJson, Columns, DataSource, ModelPath, source_of
 from wsms_keras.errors import check_number
-from wsms_keras.evaluation.scales import SCALES
-from wsms_keras.report import make_report
-from wsms_keras.report.scale_report import check_report_path
 
 
 def evaluate(
@@ -47,6 +44,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Give a model's accuracy with its interval, which images it scored, and its mistakes."""
+    from wsms_keras.report import make_report
+    from wsms_keras.report.scale_report import check_report_path
+
     is_page = report is not None and report.suffix == ".html"
     if report:
         check_report_path(report)
@@ -69,6 +69,8 @@ def evaluate(
 
 
 def _down_to(smallest: Fraction, in_clutter: bool) -> list[float]:
+    from wsms_keras.evaluation.scales import SCALES
+
     check_number("--smallest", float(smallest), 1 / 16, 1)
     octaves = [2.0**-k for k in range(math.floor(-math.log2(smallest)) + 1)]
     return [float(smallest), *octaves, *(x for x in SCALES if x >= smallest and not in_clutter)]

@@ -5,12 +5,9 @@ from typing import Annotated
 
 import typer
 
-from wsms_keras import deploy
+import wsms_keras as wk
 from wsms_keras.cli.options import Columns, Keep, ModelPath, source_of
-from wsms_keras.deploy.onnx_file import check_installed
 from wsms_keras.errors import InputError
-from wsms_keras.evaluation import with_known
-from wsms_keras.zoo import load_model
 
 
 def export(
@@ -49,14 +46,16 @@ def export(
             "Add --tflite FILE."
         )
     if onnx:
+        from wsms_keras.deploy.onnx_file import check_installed
+
         check_installed()
-    network = load_model(model) if keep is None else with_known(model, keep)
+    network = wk.load_model(model) if keep is None else wk.with_known(model, keep)
     source = data and source_of(data, columns)
     # The files come first: they are the likelier to fail, and a new version goes live at once.
     if tflite:
         options = {"keep_shared": keep_shared, "rgb": rgb, "box": box, "known": known}
-        deploy.export_tflite(network, tflite, quantize, source, size=size, **options)
+        wk.export_tflite(network, tflite, quantize, source, size=size, **options)
     if onnx:
-        deploy.export_onnx(network, onnx, source)
+        wk.export_onnx(network, onnx, source)
     if saved_model:
-        deploy.export_saved_model(network, saved_model, source)
+        wk.export_saved_model(network, saved_model, source)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from wsms_keras.cli.options import DATA_HELP, AsJson, Columns, MultiLabel, source_of
-from wsms_keras.data.inspection import inspect_source
 
 
 def inspect(
@@ -16,5 +15,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show what is read from a source: its classes, splits and sizes, and what is wrong with it."""
+    from wsms_keras.data.inspection import inspect_source
+
     found = inspect_source(source_of(source, columns), multi_label)
     print(json.dumps(found.to_json(), indent=2) if as_json else found)

@@ -6,8 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from wsms_keras.data import Source
-from wsms_keras.data.sources import with_columns
 from wsms_keras.errors import InputError
 
 DATA_HELP = (
@@ -51,7 +49,9 @@ Keep = Annotated[
 ]
 
 
-def source_of(data: str, columns: list[str] | None) -> Source:
+def source_of(data: str, columns: list[str] | None) -> Any:
+    from wsms_keras.data.sources import with_columns
+
     pairs = [pair.partition("=") for pair in columns or ()]
     if not all(name for _, _, name in pairs):
         raise InputError("--column must have the form role=name, such as label=breed.")

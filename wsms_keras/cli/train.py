@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wsms_keras import training
+import wsms_keras as wk
 from wsms_keras.cli.options import (
     Columns,
     DataSource,
@@ -18,7 +18,6 @@ from wsms_keras.cli.options import (
     assignments,
     source_of,
 )
-from wsms_keras.training.recipes import Recipe
 
 Pairs = list[str] | None
 
@@ -63,8 +62,8 @@ def train(
     given: dict[str, Any] = assignments(changes) | {
         name: x for name, x in flags.items() if x is not None
     }
-    Recipe().but(**given)  # so that --set cannot name another argument of `train`
-    result = training.train(
+    wk.Recipe().but(**given)  # so that --set cannot name another argument of `train`
+    result = wk.train(
         model,
         source_of(data, columns),
         out,

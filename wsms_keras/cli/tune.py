@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import wsms_keras as wk
 from wsms_keras.cli.options import (
     Columns,
     DataSource,
@@ -60,9 +61,7 @@ def tune(
     seed: Seed = 0,
 ) -> None:
     """Search a model's options and write DIR/model.keras. The same command resumes a search."""
-    from wsms_keras import tuning  # keras-tuner would slow every other command's start.
-
-    search = tuning.tune(
+    search = wk.tune(
         model,
         source_of(data, columns),
         out,

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras.card import ImageShape
 from wsms_keras.data.decoding import GREY_WEIGHTS
 from wsms_keras.data.resampling import background, resample
 from wsms_keras.errors import InputError, check_choice, check_count, check_number
+from wsms_keras.view import ImageShape
 
 # The principal components of ImageNet's colours (Krizhevsky et al., 2012), a column each.
 COLOUR_VALUES = np.array([0.2175, 0.0188, 0.0045])

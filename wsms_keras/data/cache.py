@@ -20,7 +20,7 @@ from wsms_keras import files
 from wsms_keras.errors import JobError
 
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
-DECODING_VERSION = 1  # Raise it when `decode` gives other pixels.
+DECODING_VERSION = 2  # Raise it when `decode` gives other pixels.
 
 
 def folder() -> Path:

@@ -1,15 +1,16 @@
 """From a file to the pixels that a model sees. `deploy/decoding.py` is the served twin."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 
-from wsms_keras.card import ImageShape, View
 from wsms_keras.data import depth
 from wsms_keras.data.opening import Encoded, loaded, open_image, orientation_of
 from wsms_keras.errors import InputError
+from wsms_keras.view import ImageShape, View
 
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -25,14 +26,26 @@ GREY_WEIGHTS = (19595, 38470, 7471)
 # A larger original is shrunk to this many pixels. The smallest subject that a focus model finds
 # then still has 146 on a side.
 ORIGINAL_PIXELS = 4096**2
+# A JPEG of this many pixels is decoded at a half, a quarter or an eighth of its size, as long as
+# that leaves the filter a margin to antialias with.
+REDUCE_FROM, REDUCTIONS, MARGIN = 1_000_000, (2, 4, 8), 1.5
 
 
 def decode(source: Encoded, view: View | ImageShape) -> np.ndarray:
     """The picture upright, on white where it is transparent, and brought to the view's shape."""
     view = View.of(view)
     with opened(source) as image:
+        if image.width * image.height >= REDUCE_FROM:
+            ratio = max([1, *(n for n, least in reductions(view) if min(image.size) >= least)])
+            image.draft(None, (image.width // ratio, image.height // ratio))
         resized = _fitted(upright_rgb(image, source, view.white), view)
     return with_channels(np.asarray(resized), view.shape[2])
+
+
+def reductions(view: View) -> list[tuple[int, int]]:
+    """Each ratio at which a large JPEG may be decoded, with the shorter side that it needs."""
+    side = math.ceil(MARGIN * max(view.shape[:2]) / (view.crop or 1))
+    return [] if view.original or view.full_decoding else [(n, n * side) for n in REDUCTIONS]
 
 
 @contextlib.contextmanager

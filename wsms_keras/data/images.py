@@ -14,10 +14,11 @@ import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
-from wsms_keras.card import ImageShape, View
+from wsms_keras import runtime
 from wsms_keras.data import cache, decoding, depth, ranges, survey
 from wsms_keras.data.opening import Encoded
 from wsms_keras.errors import InputError, JobError
+from wsms_keras.view import ImageShape, View
 
 Reader = Callable[[np.ndarray], np.ndarray]  # row numbers → a uint8 batch
 Found = TypeVar("Found")
@@ -246,7 +247,7 @@ def attempt_all(
                 results.append(error)
         return results
 
-    pending, threads = iter(sources), min(os.cpu_count() or 1, 4 if are_large else 16)
+    pending, threads = iter(sources), min(runtime.core_count(), 4 if are_large else 16)
     chunks = iter(lambda: list(itertools.islice(pending, 1 if are_large else 8)), [])
     hidden = are_large or total is None or None  # None shows it on a terminal alone.
     progress = tqdm(total=total, desc="Decoding", delay=2, leave=False, disable=hidden)

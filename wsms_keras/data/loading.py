@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from wsms_keras.card import ImageShape, View
 from wsms_keras.data.dividing import divide
 from wsms_keras.data.images import ArrayImages, unreadable
 from wsms_keras.data.pipeline import tf_pipeline
 from wsms_keras.data.sources import Source, read_source, with_columns
 from wsms_keras.data.splits import Split
 from wsms_keras.errors import InputError, check_count
+from wsms_keras.view import ImageShape, View
 
 Size = int | Sequence[int]
 SPLITS = ("train", "validation", "test")

@@ -44,7 +44,10 @@ def loaded(image: Image.Image, source: Encoded) -> Image.Image:
             raise
         # A decoder makes up what is missing before the marker. If nothing is, it ignores a filler.
         content = source if isinstance(source, bytes) else source.read_bytes()
+        ratio = (image.decoderconfig or [1])[0]  # type: ignore[attr-defined]
         plain, filled = (_open(content + filler + JPEG_END) for filler in (b"", b"\x55" * 64))
+        for each in plain, filled:
+            each.draft(None, (each.width // ratio, each.height // ratio))
         if plain.tobytes() != filled.tobytes():
             raise
         return plain

@@ -1,14 +1,18 @@
 """Batches from Python, as a `tf.data.Dataset`."""
 
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+from wsms_keras import runtime
 
 
 def tf_pipeline(batches: Callable[[], Iterator[Any]], specs: Any, steps: int) -> Any:
     """`specs` has a (shape, dtype) for each array of a batch."""
     import tensorflow as tf
 
+    _start_a_generator_quietly()
     signature = tuple(tf.TensorSpec(shape, dtype) for shape, dtype in specs)
     # With autotuning, which has nothing to tune here, dropping an epoch's iterator blocks until
     # its age is 10 ms times a power of two. An epoch of 11 seconds then takes 20.
@@ -16,6 +20,15 @@ def tf_pipeline(batches: Callable[[], Iterator[Any]], specs: Any, steps: int) ->
     options.autotune.enabled = False
     dataset = tf.data.Dataset.from_generator(lambda: _ahead(batches()), output_signature=signature)
     return dataset.apply(tf.data.experimental.assert_cardinality(steps)).with_options(options)
+
+
+@functools.cache
+def _start_a_generator_quietly() -> None:
+    """The first in a process logs an INFO line, which shows if Keras was imported before us."""
+    import tensorflow as tf
+
+    with runtime.routine_log_hidden():
+        list(tf.data.Dataset.from_generator(list, output_signature=tf.TensorSpec(())))
 
 
 def _ahead(batches: Iterator[Any]) -> Iterator[Any]:

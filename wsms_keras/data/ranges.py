@@ -29,6 +29,8 @@ def white_of_dataset(images: Sequence[np.ndarray] | np.ndarray) -> int:
 
 def white_of_one(image: np.ndarray, models_white: int | None) -> int:
     """For an image that is to be classified. The others in its batch have no say."""
+    if image.dtype == "uint8" and models_white != 1:
+        return 255
     own = white_of_dataset(image[None])
     if image.dtype.kind == "b" or (own == 1 and (image.dtype.kind == "f" or models_white == 1)):
         return 1

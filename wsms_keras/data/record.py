@@ -4,9 +4,10 @@ import base64
 
 import numpy as np
 
-from wsms_keras.card import Pictures, View
+from wsms_keras.card import Pictures
 from wsms_keras.data import copies, depth
 from wsms_keras.data.splits import Split
+from wsms_keras.view import View
 
 
 def including(pictures: Pictures | None, split: Split) -> Pictures:
@@ -26,7 +27,7 @@ def seen_in(pictures: Pictures | None, split: Split) -> np.ndarray:
         return seen
     seen[copies.matches(split, _decoded(pictures.fingerprints, copies.FINGERPRINT))[:, 0]] = True
     for shape, digests in pictures.digests:
-        view = View(shape, white=depth.FULL_RANGE)
+        view = View(shape, white=depth.FULL_RANGE, full_decoding=True)
         seen |= np.isin(split.digests(view), _decoded(digests, np.dtype("<u8")))
     return seen
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsms_keras.card import ImageShape, View
 from wsms_keras.data import survey
 from wsms_keras.data.images import Images
 from wsms_keras.errors import InputError
+from wsms_keras.view import ImageShape, View
 
 MAX_VALIDATION_IMAGES = 5000
 

@@ -3,6 +3,7 @@
 TensorFlow reads some GIF, BMP and WebP files differently from Pillow, so those are refused.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 from PIL import ExifTags
 
-from wsms_keras.card import ImageShape, View
 from wsms_keras.data import depth
-from wsms_keras.data.decoding import GREY_WEIGHTS, ORIGINAL_PIXELS
+from wsms_keras.data.decoding import GREY_WEIGHTS, ORIGINAL_PIXELS, REDUCE_FROM, reductions
 from wsms_keras.data.opening import JPEG_END, MAX_PIXELS
+from wsms_keras.view import ImageShape, View
 
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 ORIENTATION = int(ExifTags.Base.Orientation)
@@ -22,14 +23,16 @@ ORIENTATION = int(ExifTags.Base.Orientation)
 def decode(content: Any, view: View | ImageShape) -> Any:
     """From one encoded file to float32 pixels of the view's shape."""
     view = View.of(view)
-    return fitted(upright(content, view.white), view)
+    return fitted(upright(content, view), view)
 
 
-def upright(content: Any, white: int | None) -> Any:
-    """From one encoded file to uint8 RGB at its own size."""
+def upright(content: Any, view: View) -> Any:
+    """From one encoded file to uint8 RGB at its own size, or at a fraction that suits the view."""
     is_jpeg, is_png = _has(content, 0, JPEG_START), _has(content, 0, PNG_START)
     with _requiring(is_jpeg | is_png, "image_bytes must hold a JPEG or a PNG file."):
-        image, exif = tf.cond(is_jpeg, lambda: _jpeg(content), lambda: _png(content, white))
+        image, exif = tf.cond(
+            is_jpeg, lambda: _jpeg(content, view), lambda: _png(content, view.white)
+        )
     return _turned(image, tf.cond(exif == b"", lambda: tf.ones([], tf.int64), lambda: _tag(exif)))
 
 
@@ -72,9 +75,17 @@ def _cropped(image: Any, view: View) -> Any:
     return image[top : top + view.shape[0], left : left + view.shape[1]]
 
 
-def _jpeg(content: Any) -> tuple[Any, Any]:
+def _jpeg(content: Any, view: View) -> tuple[Any, Any]:
+    size = tf.io.extract_jpeg_shape(content, tf.int64)[:2]
+    ratios = [(1, 0), *reductions(view)]
+    suit = tf.reduce_min(size) >= np.array([least for _, least in ratios])
+    choice = tf.where(tf.reduce_prod(size) >= REDUCE_FROM, tf.math.count_nonzero(suit) - 1, 0)
+
     def read(file: Any) -> Any:
-        return tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE")
+        at = functools.partial(tf.io.decode_jpeg, file, 3, dct_method="INTEGER_ACCURATE")
+        return tf.switch_case(
+            tf.cast(choice, tf.int32), [functools.partial(at, ratio) for ratio, _ in ratios]
+        )
 
     def read_unmarked() -> Any:
         """As `opening.loaded` does it."""
@@ -83,7 +94,7 @@ def _jpeg(content: Any) -> tuple[Any, Any]:
             return tf.identity(plain)
 
     is_marked = _has(content, _length(content) - 2, JPEG_END)
-    with _within_limit(tf.reduce_prod(tf.io.extract_jpeg_shape(content, tf.int64)[:2])):
+    with _within_limit(tf.reduce_prod(size)):
         image = tf.cond(is_marked, lambda: read(content), read_unmarked)
 
     def is_exif(at: Any) -> Any:

@@ -23,6 +23,8 @@ def description_of(classifier: Classifier, shape: list[int | None], dtype: str) 
         },
         "output": "float32 probabilities, in the order of the labels",
     }
+    if view.crop is not None:
+        description["input"]["crop"] = view.crop
     if (view.white or 0) > 255:
         description["input"]["white"] = view.white  # in a picture of more than 8 bits
     if classifier.card.multi_label:

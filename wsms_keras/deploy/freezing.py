@@ -1,6 +1,5 @@
 """A model as a TensorFlow function of constants."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -8,11 +7,11 @@ import keras
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.graph.folding import fold
+from wsms_keras.graph.inference import without_variables
 from wsms_keras.graph.intake import behind_preprocess
 from wsms_keras.graph.taps import as_vectors, taps_of
 from wsms_keras.layers.windows import best_of, chosen
-
-Network = Callable[[Any], dict[str, Any]]
+from wsms_keras.litert import Network
 
 
 def frozen(classifier: Classifier, keep_shared: bool = False) -> Network:
@@ -28,15 +27,10 @@ def frozen(classifier: Classifier, keep_shared: bool = False) -> Network:
     import tensorflow as tf
 
     model = behind_preprocess(classifier.model, classifier.card)
-    folded = fold(model, classifier.input_shape, keep_shared, taps_of)
-    state = [
-        [variable.numpy() for variable in variables]
-        for variables in (folded.trainable_variables, folded.non_trainable_variables)
-    ]
+    folded = without_variables(fold(model, classifier.input_shape, keep_shared, taps_of))
 
     def answers(images: Any) -> dict[str, Any]:
-        constants = keras.tree.map_structure(tf.constant, state)
-        taps, _ = folded.stateless_call(*constants, images, training=False)
+        taps = folded(images)
         found = classifier.from_taps(taps | {"features": as_vectors(taps["features"])})
         outputs = {name: x for name, x in found.items() if name in ("probabilities", "known")}
         if "boxes" not in found:

@@ -1,16 +1,19 @@
 """The metadata inside a TFLite file, from which MediaPipe and ML Kit read its labels and its input.
 
 It is a flatbuffer whose tables are those of TFLite's `metadata_schema.fbs`, and a zip archive of
-the labels on the file's end.
+the labels on the file's end. That also holds the description from which `predict` runs the file.
 """
 
 import io
+import json
 import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import flatbuffers
 import numpy as np
+
+from wsms_keras.evaluation.exported import DESCRIPTION
 
 LABELS = "labels.txt"
 # Numbers in the schema's unions and enumerations.
@@ -22,11 +25,12 @@ Value = Any
 
 
 def with_metadata(
-    content: bytes, name: str, labels: Sequence[str], channels: int, outputs: Sequence[str]
+    content: bytes, name: str, description: dict[str, Any], outputs: Sequence[str]
 ) -> bytes:
     """`outputs` has the name of each of the file's, in order."""
     from ai_edge_litert import schema_py_generated as schema
 
+    labels, channels = description["labels"], description["input"]["shape"][3]
     tensors = [_input(channels)], [_output(output) for output in outputs]
     described = (name, None, None, [(None, None, *tensors)], None, None, None, "1.0.0")
     model, entry, buffer = (
@@ -47,6 +51,7 @@ def with_metadata(
         # A label is a line, so it cannot hold a line break.
         text = "".join(" ".join(label.splitlines()) + "\n" for label in labels)
         archive.writestr(zipfile.ZipInfo(LABELS), text.encode(errors="backslashreplace"))
+        archive.writestr(zipfile.ZipInfo(DESCRIPTION), json.dumps(description))
     return file.getvalue()
 
 

@@ -82,7 +82,7 @@ def _write(network: Network, classifier: Classifier, path: Path) -> None:
         return outputs | named
 
     def from_one_original(content: Any) -> dict[str, Any]:
-        picture = upright(content, view.white)
+        picture = upright(content, view)
         image = fitted(picture, view)
         outputs = {name: x[0] for name, x in answer(image[None]).items()}
         scale = tf.tile(tf.cast(tf.shape(picture) / tf.shape(image), tf.float32)[1::-1], [2])

@@ -1,17 +1,14 @@
 """A TFLite file for phones and small devices."""
 
-import io
-import os
 from collections.abc import Callable, Collection
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings
 
 import numpy as np
 
-from wsms_keras import files, runtime
+from wsms_keras import files, litert, runtime
 from wsms_keras.data import Data, Source
 from wsms_keras.data.decoding import GREY_WEIGHTS
 from wsms_keras.data.sources import read_source
@@ -80,14 +77,16 @@ def export_tflite(
     if quantize == "int8":  # The coordinates of a focus model's windows would not survive 8 bits.
         dtype, forms = "uint8", list(INT8_FORMS[loaded.view.original :])
 
+    description = description_of(classifier, list(shape), dtype)
+
     def attempt(form: str, written: Path) -> Export:
         from wsms_keras.deploy.metadata import with_metadata
 
         images = _calibration(data, classifier, shape[3]) if form == "int8" else None
-        content = _convert(network, shape, dtype, form, images)
+        content = litert.convert(network, shape, dtype, form, images)
         try:
-            labelled = classifier.model.name, classifier.names, shape[3], _output_names(content)
-            written.write_bytes(with_metadata(content, *labelled))
+            outputs, described = _output_names(content), description | {"form": form}
+            written.write_bytes(with_metadata(content, classifier.model.name, described, outputs))
             run = runner(written)
             return reference.check(
                 run, form, written, path, MOST_MOVED if form != forms[-1] else None
@@ -97,8 +96,7 @@ def export_tflite(
 
     with files.replacing(path) as written, runtime.routine_log_hidden():
         export = _first_that_passes(attempt, forms, written)
-    description = description_of(classifier, list(shape), dtype) | {"form": export.form}
-    files.write_json(path.with_name(f"{path.name}.json"), description)
+    files.write_json(path.with_name(f"{path.name}.json"), description | {"form": export.form})
     if verbose:
         print(export)
         if shape[3] == 1:
@@ -106,27 +104,15 @@ def export_tflite(
     return export
 
 
-def runner(path: Path) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-    """A function from a batch of pixels to the file's outputs, an image at a time."""
-    from ai_edge_litert.interpreter import Interpreter
-
-    interpreter = Interpreter(str(path), num_threads=min(os.cpu_count() or 1, 4))
-    interpreter.allocate_tensors()
-    for tensor in interpreter.get_tensor_details():
+def runner(path: Path) -> litert.Runner:
+    run = litert.Runner(path.read_bytes())
+    for tensor in run.interpreter.get_tensor_details():
         if -1 in tensor["shape_signature"]:
             raise JobError(
                 f"The tensor {tensor['name'][:200]} has no fixed shape, so a phone's GPU would "
                 "refuse the file. Nothing was written."
             )
-    run = interpreter.get_signature_runner()
-    given = run.get_input_details()["images"]
-
-    def each(images: np.ndarray) -> dict[str, np.ndarray]:
-        pixels = images.repeat(given["shape"][3] // images.shape[3], axis=3).astype(given["dtype"])
-        answers = [run(images=image[None]) for image in pixels]
-        return {name: np.concatenate([x[name] for x in answers]) for name in answers[0]}
-
-    return each
+    return run
 
 
 def _first_that_passes(
@@ -190,29 +176,3 @@ def _calibration(data: Data | Source, classifier: Classifier, channels: int) -> 
     # With both extremes present the input's scale is exactly 1, so uint8 means raw pixels.
     images[0, 0, 0], images[0, -1, -1] = 0, 255
     return images.astype("float32")
-
-
-def _convert(
-    network: Network, shape: tuple[int, ...], dtype: str, form: str, calibration: np.ndarray | None
-) -> bytes:
-    import tensorflow as tf
-
-    # With calibration, the converter itself turns a float input into uint8.
-    spec = tf.TensorSpec(shape, dtype if calibration is None else "float32", "images")
-    function = tf.function(network, autograph=False).get_concrete_function(spec)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    if form != "float32":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if form == "float16":
-        converter.target_spec.supported_types = [tf.float16]
-    if calibration is not None:
-        converter.representative_dataset = lambda: ([image[None]] for image in calibration)
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-        converter.inference_input_type = tf.uint8
-    chatter = io.StringIO()
-    try:
-        with redirect_stdout(chatter), redirect_stderr(chatter), catch_warnings(action="ignore"):
-            return converter.convert()
-    except Exception as error:  # Its error classes are private.
-        raise JobError(f"TFLite's builtin operations cannot do this: {str(error)[:600]}") from error

@@ -10,7 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from wsms_keras.card import ImageShape, layers_in
+from wsms_keras.card import layers_in
 from wsms_keras.data import Data, Source, Split, decoding
 from wsms_keras.data.images import ArrayImages
 from wsms_keras.errors import InputError, JobError
@@ -18,6 +18,7 @@ from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.held_out import held_out
 from wsms_keras.graph.copying import clone
 from wsms_keras.transforms.focusing import is_focused
+from wsms_keras.view import ImageShape
 
 MOST_PIXELS = 25_000_000  # 500 photographs at 224×224
 MOST_IMAGES = 1000
@@ -73,8 +74,7 @@ class Reference:
         self.split, self.first = split, next(split.batches(classifier.view))
         with _in_true_float32(classifier) as exact:
             batches = [
-                {"sides": np.tile(batch.shape[2:0:-1], (len(batch), 2))}
-                | next(exact.findings([batch]))
+                {"sides": np.tile(batch.shape[2:0:-1], (len(batch), 2))} | exact.finder()(batch)
                 for batch in split.batches(classifier.view)
             ]
         self.findings = _joined(batches)

@@ -1,17 +1,5 @@
 """Answers, and how good they are."""
 
-from wsms_keras.evaluation.figures import Evaluation
-from wsms_keras.evaluation.known import with_known
-from wsms_keras.evaluation.prediction import Prediction, embed, predict
-from wsms_keras.evaluation.scoring import evaluate
-from wsms_keras.evaluation.suspects import find_wrong_labels
+import lazy_loader
 
-__all__ = [
-    "Evaluation",
-    "Prediction",
-    "embed",
-    "evaluate",
-    "find_wrong_labels",
-    "predict",
-    "with_known",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """A model as every job runs it: from raw pixels to probabilities, by its card."""
 
-import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,21 +8,20 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras.card import Card, View, class_count
+from wsms_keras.card import Card, class_count
 from wsms_keras.data import Data, Split
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.known import decoded
+from wsms_keras.graph.inference import Engine, Run
 from wsms_keras.graph.intake import card_of
-from wsms_keras.graph.taps import Tapped, tapped
 from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
 from wsms_keras.layers.likeness import likeness
 from wsms_keras.transforms.focusing import is_focused, vote_of
+from wsms_keras.view import View
 from wsms_keras.zoo import ModelLike, load_model
 
-log = logging.getLogger(__name__)
 FOCUS_SIDE = 1024  # of a focus model's pictures, for a host that takes only one size
 THRESHOLD = 0.5  # for each of several labels, until one is fitted
-MOST_SHRINKAGE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +75,39 @@ class Classifier:
         """Whether each output answers a question of its own."""
         return self.card.multi_label or self.card.output == "sigmoid"
 
-    def probabilities(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        run = tapped(self.model) if keras.backend.backend() == "tensorflow" else self._scores
-        for taps in self._run(run, batches):
-            yield keras.ops.convert_to_numpy(self.from_scores(taps["scores"]))
+    @property
+    def name(self) -> str:
+        return self.model.name
 
-    def findings(self, batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
-        for taps in self._run(tapped(self.model), batches):
-            yield keras.tree.map_structure(keras.ops.convert_to_numpy, self.from_taps(taps))
+    @property
+    def multi_label(self) -> bool:
+        return self.card.multi_label
+
+    @property
+    def gives_known(self) -> bool:
+        return self.card.familiar is not None
+
+    @property
+    def gives_box(self) -> bool:
+        return self.view.original
+
+    def probabilities(self, batches: Iterable[np.ndarray], images: int = 0) -> Iterator[np.ndarray]:
+        """`images` is how many are to come, if that is known. A long job takes a faster way."""
+        run = self._run_for(images) if keras.backend.backend() == "tensorflow" else self._scores
+        for batch in batches:
+            yield keras.ops.convert_to_numpy(self.from_scores(self._taps(run, batch)["scores"]))
+
+    def finder(self, images: int = 0, is_request: bool = False) -> Run:
+        """A function from a batch to `from_taps` of it, for one job of this many images."""
+        run = self._run_for(images, is_request)
+        return lambda batch: {
+            name: keras.ops.convert_to_numpy(x)
+            for name, x in self.from_taps(self._taps(run, batch)).items()
+        }
 
     def gathered(self, split: Split, *names: str) -> list[np.ndarray]:
         """The findings of these names, for every picture."""
-        batches = self.findings(split.batches(self.view, cache=False))
+        batches = map(self.finder(len(split)), split.batches(self.view, cache=False))
         columns = zip(*([batch[name] for name in names] for batch in batches), strict=True)
         return list(map(np.concatenate, columns))
 
@@ -106,15 +125,16 @@ class Classifier:
     def _scores(self, images: np.ndarray) -> dict[str, np.ndarray]:
         return {"scores": self.model.predict_on_batch(images).astype("float32")}
 
-    def _run(self, run: Tapped, batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+    def _run_for(self, images: int, is_request: bool = False) -> Run:
+        images = 0 if is_focused(self.card) else images  # Its pictures have no one shape.
+        return Engine.of(self.model).run_for(self.model, self.view.shape, images, is_request)
+
+    def _taps(self, run: Run, batch: np.ndarray) -> dict[str, np.ndarray]:
         assert self.card.pixels
-        for batch in batches:
-            taps = run(self.card.pixels(batch.astype("float32")))
-            if not np.isfinite(taps["scores"]).all():
-                raise JobError(
-                    f"{self.model.name} answers with NaN or infinity. Its training has diverged."
-                )
-            yield taps
+        taps = run(self.card.pixels(batch.astype("float32")))
+        if not np.isfinite(taps["scores"]).all():
+            raise JobError(f"{self.name} answers with NaN or infinity. Its training has diverged.")
+        return taps
 
     def from_scores(self, scores: Any) -> Any:
         """From the model's own outputs, as an array or a tensor, to one for each class."""
@@ -144,17 +164,6 @@ class Classifier:
         if self.card.numbered and {*given} <= {*numbers} and {*given}.isdisjoint(names):
             return replace(split.relabelled(numbers), class_names=names)
         return split.relabelled(names)
-
-    def warn_of_shrinkage(self, sizes: np.ndarray) -> bool:
-        """If pictures of these (height, width) lose most of their detail. Returns whether."""
-        factor = np.median(np.sqrt(sizes.astype(float).prod(axis=1) / np.prod(self.view.shape[:2])))
-        if self.view.original or factor <= MOST_SHRINKAGE:
-            return False
-        log.warning(
-            f"{self.model.name} shrinks these pictures {factor:.3g} times, which loses a small "
-            "subject. A focus_ model classifies from the original pixels."
-        )
-        return True
 
     def _by_position(self, split: Split, numbers: list[str]) -> Split:
         given = list(split.class_names)

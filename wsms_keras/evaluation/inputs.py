@@ -1,6 +1,7 @@
 """From what a user gives `predict` to a stream of pixels."""
 
 import itertools
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsms_keras.card import View
 from wsms_keras.data import decoding, depth, ranges
 from wsms_keras.data.images import attempt_all
 from wsms_keras.data.opening import Encoded, open_image, upright_size
@@ -18,6 +18,10 @@ from wsms_keras.data.sources.arrays import as_pixels, as_source
 from wsms_keras.data.sources.finding import find_images
 from wsms_keras.data.splits import inference_batch_size
 from wsms_keras.errors import InputError
+from wsms_keras.view import View
+
+log = logging.getLogger(__name__)
+MOST_SHRINKAGE = 4
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,18 @@ class Inputs:
             whole = depth.eight_bit(image, white)
             pixels = whole if whole.shape == view.shape else decoding.resize(whole, view)
             yield Picture(None, whole, pixels, image.shape[:2])
+
+
+def warn_of_shrinkage(model: str, view: View, sizes: np.ndarray) -> bool:
+    """If pictures of these (height, width) lose most of their detail. Returns whether."""
+    factor = np.median(np.sqrt(sizes.astype(float).prod(axis=1) / np.prod(view.shape[:2])))
+    if view.original or factor <= MOST_SHRINKAGE:
+        return False
+    log.warning(
+        f"{model} shrinks these pictures {factor:.3g} times, which loses a small subject. A focus_ "
+        "model classifies from the original pixels."
+    )
+    return True
 
 
 def _as_images(given: Any, view: View) -> Any:

@@ -35,7 +35,8 @@ class Curve:
     ) -> "Curve":
         split, answers, right = classifier.in_order(images), [], []
         for scale in scales:
-            batches = classifier.probabilities(ground.zoomed(split, classifier.view, scale))
+            zoomed = ground.zoomed(split, classifier.view, scale)
+            batches = classifier.probabilities(zoomed, len(split) * len(scales))
             if split.multi_label:
                 p = np.concatenate(list(batches))
                 answers.append(p.argmax(axis=1))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsms_keras.card import View
 from wsms_keras.data import Split, decoding
 from wsms_keras.data.images import unreadable
 from wsms_keras.data.placing import as_picture, place
@@ -16,6 +15,7 @@ from wsms_keras.data.resampling import background, zoom
 from wsms_keras.data.splits import batched
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation.inputs import Inputs
+from wsms_keras.view import View
 
 MOST_SIDE = 2048  # of a scene around a smaller picture, for a model that takes the originals
 CLUTTER_VIEW, MOST_CLUTTER = View((512, 512, 3)), 100

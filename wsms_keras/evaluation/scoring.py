@@ -10,6 +10,7 @@ from wsms_keras.evaluation import metrics
 from wsms_keras.evaluation.classifier import THRESHOLD, Classifier
 from wsms_keras.evaluation.figures import Evaluation
 from wsms_keras.evaluation.held_out import HeldOut, held_out
+from wsms_keras.evaluation.inputs import warn_of_shrinkage
 from wsms_keras.zoo import ModelLike
 
 
@@ -36,13 +37,13 @@ def evaluate(
     """
     classifier = Classifier.of(model, data)
     held = held_out([classifier.card], data, split, whole).fair()
-    classifier.warn_of_shrinkage(held.split.column("size"))
+    warn_of_shrinkage(classifier.name, classifier.view, held.split.column("size"))
     return score(classifier, held)
 
 
 def score(classifier: Classifier, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
     held = replace(held, split=classifier.in_order(held.split))
-    batches = classifier.probabilities(held.split.batches(classifier.view))
+    batches = classifier.probabilities(held.split.batches(classifier.view), len(held.split))
     return score_of(batches, classifier, held, fit_thresholds)
 
 

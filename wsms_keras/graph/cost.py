@@ -39,6 +39,11 @@ def cost_of(model: keras.Model, input_shape: tuple[int, ...] | None = None) -> C
     return Cost(parameters, _multiplications(Graph.of(model, input_shape), head_of(model)))
 
 
+def multiplications_in(graph: Graph, shape: tuple[int, ...]) -> int:
+    """For one picture, with the graph traced anew only if its input leaves the size open."""
+    return _multiplications(graph if graph.input.shape[1:] == shape else graph.at(shape), None)
+
+
 def _multiplications(graph: Graph, head: keras.Layer | None) -> int:
     multiplications, looks, scouting = 0, 1, 0
     for call in graph.calls:

@@ -10,7 +10,7 @@ from keras import layers
 
 from wsms_keras.graph.copying import copy_of
 from wsms_keras.graph.tracing import Call, Graph
-from wsms_keras.layers import Preprocess
+from wsms_keras.layers import ChannelConv, Preprocess
 
 Affine = tuple[np.ndarray, np.ndarray]  # a scale and a shift for each channel
 
@@ -50,6 +50,9 @@ def fold(
         if type(old) is layers.Conv2D and old.groups > 1:
             call.store(_ungrouped(old, affine, values[id(call.inputs[0])], name), values)
             continue
+        if isinstance(old, ChannelConv):
+            call.store(_depthwise_sum(old, affine, values[id(call.inputs[0])], name), values)
+            continue
         if type(old).__name__ == "Logsumexp":
             call.store(_log_sum_exp(values[id(call.inputs[0])], old.axis, old.keepdims), values)
             continue
@@ -86,7 +89,8 @@ def _is_norm(call: Call) -> bool:
 
 def _is_linear_conv(layer: Any) -> bool:
     kinds = layers.Conv2D, layers.DepthwiseConv2D
-    return type(layer) in kinds and layer.activation is keras.activations.linear
+    is_linear = type(layer) in kinds and layer.activation is keras.activations.linear
+    return is_linear or isinstance(layer, ChannelConv)
 
 
 def _affine(norm: layers.BatchNormalization) -> Affine:
@@ -119,6 +123,25 @@ def _ungrouped(conv: layers.Conv2D, affine: Affine | None, x: Any, name: str) ->
         outputs.append(new(part))
         new.set_weights([np.split(weight, conv.groups, axis=-1)[i] for weight in (kernel, bias)])
     return layers.Concatenate(name=name, dtype="float32")(outputs)
+
+
+def _depthwise_sum(conv: ChannelConv, affine: Affine | None, x: Any, name: str) -> Any:
+    """`conv` on `x` as plain depthwise convolutions, whose kernels need no work at run time."""
+    outputs = conv.compute_output_shape(x.shape)[-1]
+    scale, shift = affine or (1, np.zeros(outputs))
+    kernel = keras.ops.convert_to_numpy(conv.whole_kernel(outputs)) * scale
+    terms = []
+    for offset in range(conv.kernel_length):
+        new = layers.DepthwiseConv2D(
+            len(kernel),
+            padding="same",
+            use_bias=not offset,
+            name=f"{name}_{offset}",
+            dtype="float32",
+        )
+        terms.append(new(keras.ops.slice(x, (0, 0, 0, offset), (-1, -1, -1, outputs))))
+        new.set_weights([kernel[:, :, offset, :, None], shift][: len(new.weights)])
+    return sum(terms[1:], terms[0])
 
 
 def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:

@@ -1,21 +1,14 @@
 """What a classifier works out on the way to its answer: its features, and where it looked."""
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 from keras import KerasTensor, ops
 
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Vote
-
-Tapped = Callable[[np.ndarray], dict[str, np.ndarray]]
-
-_compiled: "weakref.WeakKeyDictionary[keras.Model, tuple[Any, Tapped]]"
-_compiled = weakref.WeakKeyDictionary()
 
 
 def taps_of(graph: Graph) -> dict[str, KerasTensor]:
@@ -34,26 +27,6 @@ def features_in(graph: Graph) -> KerasTensor:
 
 def as_vectors(features: Any) -> Any:
     return ops.mean(features, tuple(range(1, len(features.shape) - 1)))
-
-
-def tapped(model: keras.Model) -> Tapped:
-    """A function from a batch to `taps_of` the model. It follows changes to the weights."""
-    # These are what `set_multi_label` changes.
-    ending = [getattr(model.layers[-1], name, None) for name in ("activation", "multi_label")]
-    if model not in _compiled or _compiled[model][0] != ending:
-        _compiled[model] = ending, _compile(Graph.of(model))
-    return _compiled[model][1]
-
-
-def _compile(graph: Graph) -> Tapped:
-    taps = taps_of(graph)
-
-    def run(images: Any) -> dict[str, Any]:
-        values = graph.infer(images)
-        found = {name: ops.cast(values[id(x)], "float32") for name, x in taps.items()}
-        return found | {"features": as_vectors(found["features"])}
-
-    return compiled(run, graph.input.shape[1:])
 
 
 def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """A Keras model as a flat list of calls, which can be read, cut and run again."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,8 +59,7 @@ class Graph:
         calls: list[Call] = []
 
         def record(operation: Any, *args: Any, **kwargs: Any) -> Any:
-            calls.append(Call(operation, args, kwargs, _apply(operation, *args, **kwargs)))
-            return calls[-1].result
+            return _record(calls, operation, *args, **kwargs)
 
         def record_opened(operation: Any, *args: Any, **kwargs: Any) -> Any:
             if not _is_graph(operation):
@@ -80,6 +80,11 @@ class Graph:
         # A second pass, since Keras would refuse the twin if two nested layers had one name.
         source, calls = keras.Input(shape), []
         return cls(source, calls, graph.replay(source, call=record_opened))
+
+    def at(self, shape: Sequence[int | None]) -> "Graph":
+        """The same calls on pictures of another shape."""
+        source, calls = keras.Input(tuple(shape)), list[Call]()
+        return Graph(source, calls, self.replay(source, call=functools.partial(_record, calls)))
 
     def replay(
         self,
@@ -188,6 +193,11 @@ def _is_graph(model: Any) -> bool:
         isinstance(model, keras.Sequential | keras.Function)
         and len(getattr(model, "inputs", ())) == len(getattr(model, "outputs", ())) == 1
     )
+
+
+def _record(calls: list[Call], operation: Any, *args: Any, **kwargs: Any) -> Any:
+    calls.append(Call(operation, args, kwargs, _apply(operation, *args, **kwargs)))
+    return calls[-1].result
 
 
 def _apply(operation: Any, *args: Any, **kwargs: Any) -> Any:

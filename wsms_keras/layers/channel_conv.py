@@ -60,12 +60,17 @@ class ChannelConv(keras.layers.Layer):
         )
         self.input_spec = keras.InputSpec(ndim=4, axes={-1: input_shape[-1]})
 
+    def whole_kernel(self, outputs: int) -> Any:
+        """The kernel at an odd size, and with a column for each output even if it is shared."""
+        size = self.kernel_size
+        kernel = ops.broadcast_to(self.kernel, (size, size, self.kernel_length, outputs))
+        # For an even size, a last row and column of zeros put the centre at n//2.
+        return kernel if size % 2 else ops.pad(kernel, [(0, 1), (0, 1), (0, 0), (0, 0)])
+
     def call(self, inputs: Any) -> Any:
-        size, length = self.kernel_size, self.kernel_length
+        length = self.kernel_length
         outputs = inputs.shape[-1] - length + 1
-        kernel = ops.broadcast_to(self.kernel, (size, size, length, outputs))
-        if size % 2 == 0:  # A last row and column of zeros put the centre at n//2.
-            kernel = ops.pad(kernel, [(0, 1), (0, 1), (0, 0), (0, 0)])
+        kernel = self.whole_kernel(outputs)
         depthwise = _depthwise_with_fast_gradient if runtime.on_tensorflow_cpu() else _depthwise
 
         # Each offset in the window is one depthwise convolution. It runs over all C channels

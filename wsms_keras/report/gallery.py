@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsms_keras.card import View
 from wsms_keras.data import Split
 from wsms_keras.data.placing import as_picture, window_of
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.figures import Mistake
 from wsms_keras.evaluation.suspects import Suspect
 from wsms_keras.report import drawing, markup
+from wsms_keras.view import View
 
 SIDE = 224
 Card = dict[str, Any]
@@ -46,7 +46,7 @@ def of_suspects(suspects: Sequence[Suspect], splits: Mapping[str, Split], view: 
 
 def _with_window(mistake: Mistake, one: Split, classifier: Classifier) -> Card:
     batch = next(one.batches(classifier.view))
-    boxes = next(classifier.findings([batch]))["boxes"][0]
+    boxes = classifier.finder()(batch)["boxes"][0]
     box = boxes[_answer(mistake, one) % len(boxes)]
     picture = drawing.with_boxes(_shown(batch[0], one, classifier.view), box[None])
     return _card(mistake, one, picture, window_of(as_picture(batch[0]), box, (SIDE, SIDE)))

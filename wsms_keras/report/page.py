@@ -18,6 +18,7 @@ from wsms_keras.evaluation import comparison
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.figures import Evaluation, size_text
 from wsms_keras.evaluation.held_out import held_out
+from wsms_keras.evaluation.inputs import warn_of_shrinkage
 from wsms_keras.evaluation.scenes import Ground
 from wsms_keras.evaluation.scoring import score
 from wsms_keras.evaluation.suspects import MOST_PICTURES, Suspect, suspects_in
@@ -133,7 +134,7 @@ def make_report(
     held = held_out([each.card for each in loaded], data, split, whole).fair()
     named, held = comparison.on_shared_classes(dict(zip(names, loaded, strict=True)), held)
     first = named[names[0]]
-    first.warn_of_shrinkage(held.split.column("size"))
+    warn_of_shrinkage(first.name, first.view, held.split.column("size"))
     scored = {name: score(each, held) for name, each in named.items()}
 
     checked, suspects, by_scale = {}, None, None

@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras.card import ImageShape, View
 from wsms_keras.data import Split
 from wsms_keras.data.pipeline import tf_pipeline
 from wsms_keras.errors import InputError
 from wsms_keras.training.recipes import Recipe
+from wsms_keras.view import ImageShape, View
 
 
 class Batches(keras.utils.PyDataset):

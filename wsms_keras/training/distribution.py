@@ -15,7 +15,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras import runtime
 from wsms_keras.errors import InputError, JobError
 
 
@@ -145,7 +144,3 @@ def default_strategy() -> Any:
     return (
         tf.distribute.MirroredStrategy() if len(tf.config.get_visible_devices("GPU")) > 1 else None
     )
-
-
-def default_precision() -> str:
-    return "mixed_float16" if runtime.gpu_count() else "float32"

@@ -1,6 +1,5 @@
 """A frozen backbone's features, worked out once for each picture and kept in the run's folder."""
 
-import functools
 import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -12,16 +11,18 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from wsms_keras import files, runtime
-from wsms_keras.card import View, layers_in
+from wsms_keras.card import layers_in
 from wsms_keras.data import Split, cache
 from wsms_keras.errors import JobError
 from wsms_keras.graph.copying import clone
-from wsms_keras.graph.folding import fold
+from wsms_keras.graph.inference import frozen
 from wsms_keras.graph.learning import digest_of
+from wsms_keras.view import View
 
 FILE = "features.npz"
 SAVE_EVERY = 60  # seconds
 BATCH_PIXELS = 16 * 224**2
+CONVERT_FROM = 300  # pictures, which repay the conversion to LiteRT
 
 
 @dataclass
@@ -81,6 +82,7 @@ class Extractor:
         self.batch_size = int(np.clip(BATCH_PIXELS // (view.shape[0] * view.shape[1]), 4, 64))
         identity = cache.digest((digest_of(layers_in(backbone)), view.shape, view.crop))
         self.features, self.computed = Features(identity), 0
+        self._run: Callable[[np.ndarray], np.ndarray] | None = None
         for each in known:
             if each is not None and each.backbone == identity:
                 self.features.vectors |= each.vectors
@@ -106,19 +108,20 @@ class Extractor:
         hidden = None if self.verbose else True  # None shows it on a terminal alone.
         with tqdm(total=total, desc="Features", delay=1, leave=False, disable=hidden) as progress:
             for batch in batches:
-                # One size for every batch, so that the graph is compiled only once.
-                full = np.resize(batch, (self.batch_size, *batch.shape[1:])).astype("float32")
-                vectors = self._fast.predict_on_batch(full)[: len(batch)].astype("float16")
+                self._run = self._run or self._fastest(total)
+                vectors = self._run(batch.astype("float32")).astype("float16")
                 if not np.isfinite(vectors).all():
                     raise JobError(f"The features of {self.backbone.name} hold NaN or infinity.")
                 yield from vectors
                 progress.update(len(batch))
 
-    @functools.cached_property
-    def _fast(self) -> keras.Model:
+    def _fastest(self, total: int) -> Callable[[np.ndarray], np.ndarray]:
         """Folding pays where there are normalisations, and bfloat16 where there are none."""
-        if any(isinstance(x, keras.layers.BatchNormalization) for x in self.backbone.layers):
-            return fold(self.backbone, self.view.shape)
-        return (
-            clone(self.backbone, "mixed_bfloat16") if runtime.has_fast_bfloat16() else self.backbone
-        )
+        model = self.backbone
+        if any(isinstance(layer, keras.layers.BatchNormalization) for layer in model.layers):
+            if run := frozen(model, self.view.shape, may_convert=total >= CONVERT_FROM):
+                return lambda batch: run(batch)["scores"]
+        elif runtime.has_fast_bfloat16():
+            model = clone(model, "mixed_bfloat16")
+        shape = self.batch_size, *self.view.shape  # One size for all, so it is compiled only once.
+        return lambda batch: model.predict_on_batch(np.resize(batch, shape))[: len(batch)]

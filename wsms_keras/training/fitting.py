@@ -46,14 +46,14 @@ class Fitting:
         devices: Devices,
         folder: RunFolder | None,
     ) -> None:
+        if recipe.small_start and not _takes_small_pictures(classifier, recipe):
+            recipe = recipe.but(small_start=0)
         assert recipe.epochs and recipe.batch_size
         if recipe.batch_size % devices.replicas:
             raise InputError(
                 f"batch_size={recipe.batch_size} does not divide among {devices.replicas} devices. "
                 f"Use {recipe.batch_size + -recipe.batch_size % devices.replicas}."
             )
-        if recipe.small_start and not _takes_small_pictures(classifier, recipe):
-            recipe = recipe.but(small_start=0)
         self.classifier, self.sides = classifier, sides
         # The best model so far is saved along the way, and must know its pictures by then.
         card = classifier.card.but(pictures=sides.pictures, familiar=None)

@@ -13,6 +13,7 @@ from wsms_keras import job_folder
 from wsms_keras.data import Data, depth
 from wsms_keras.errors import InputError
 from wsms_keras.graph.identity import architecture_of
+from wsms_keras.training.recipes import Recipe
 from wsms_keras.zoo import load_model
 
 
@@ -28,6 +29,11 @@ def data_for(data: Data) -> Data:
         train, validation = data.pool.hold_out(data.validation_fraction, data.seed)
         splits = splits | {"train": train, "validation": validation}
     return replace(data, splits=splits, pool=None, white=data.white and depth.FULL_RANGE)
+
+
+def recipe_called(recipe: str | Recipe | None) -> str | Recipe | None:
+    """A name stands for the values that it had then."""
+    return Recipe().but(flip=True) if recipe == "cifar" else recipe
 
 
 def describe_weights(model: keras.Model) -> str:

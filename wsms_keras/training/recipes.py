@@ -39,7 +39,8 @@ class Recipe:
         freeze_norms: Freeze each BatchNormalization that is trained already.
         relative_steps: With "muon", small weights take steps as much smaller.
         class_weights: "balanced", or a weight for each class by its name.
-        precision: A Keras policy. None is "mixed_float16" on a GPU and "float32" on a CPU.
+        precision: A Keras policy. None is "mixed_float16" on a GPU, "mixed_bfloat16" where the CPU
+            and the model gain by it, and otherwise "float32".
         probe: First fit the last layer alone, on frozen features. The whole network is then
             fine-tuned only if `epochs` is given or it is likely to pay, and is kept only if it
             validates better.

@@ -3,16 +3,19 @@
 import hashlib
 import re
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import keras
 
-from wsms_keras.card import Card, View
+from wsms_keras import job_folder
+from wsms_keras.card import Card
 from wsms_keras.data import Split
 from wsms_keras.graph.identity import architecture_of, describe_value
 from wsms_keras.graph.learning import digest_of, learnt_layers
 from wsms_keras.layers import Preprocess
 from wsms_keras.training.recipes import Recipe
+from wsms_keras.view import View
 
 
 def describe_weights(model: keras.Model, card: Card) -> str:
@@ -49,6 +52,12 @@ def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     weights = own["class_weights"]
     own["class_weights"] = weights if isinstance(weights, str | None) else dict(weights)
     return own | {"augmentation": augmentation}
+
+
+def precision_in(folder: Path) -> str | None:
+    """That of a run which has begun. It holds on a machine with another default too."""
+    record = job_folder.record_in(folder)
+    return record["settings"].get("recipe", {}).get("precision") if record else None
 
 
 # A folder from before a field existed was trained as that field's default trains.

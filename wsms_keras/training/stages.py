@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
-from wsms_keras import runtime
 from wsms_keras.card import Familiar, attach, head_of
 from wsms_keras.data import Split, record
 from wsms_keras.errors import JobError
@@ -17,9 +16,10 @@ from wsms_keras.evaluation.suspects import MOST_PICTURES, Suspect, suspects_amon
 from wsms_keras.graph.copying import features_of
 from wsms_keras.graph.learning import digest_of
 from wsms_keras.training import finishing
-from wsms_keras.training.distribution import Devices, default_precision
+from wsms_keras.training.distribution import Devices
 from wsms_keras.training.features import Extractor, Features
 from wsms_keras.training.fitting import Fitting, validation_logs
+from wsms_keras.training.precision import default_precision
 from wsms_keras.training.probe import Probe
 from wsms_keras.training.recipes import (
     Recipe,
@@ -141,8 +141,6 @@ class Stages:
         recipe = for_fine_tuning(self.recipe, len(self.sides.train), has_head=not challenger)
         if is_new:
             recipe = recipe_for(classifier.card, None).but(**changes_to_transfer(self.recipe))
-        if challenger and recipe.precision is None and runtime.has_fast_bfloat16():
-            recipe = recipe.but(precision="mixed_bfloat16")
         tuned = self._fit(classifier, recipe)
         history = frozen.history + tuned.history
         is_better = tuned.validation.merit > frozen.validation.merit
@@ -158,7 +156,7 @@ class Stages:
     def _fit(self, classifier: Classifier, recipe: Recipe) -> Outcome:
         recipe = recipe.for_images(len(self.sides.train)).but(
             learning_rate=rate_of(recipe, classifier.card),
-            precision=recipe.precision or default_precision(),
+            precision=recipe.precision or default_precision(classifier, self.devices),
         )
         fitting = Fitting(classifier, self.sides, recipe, self.seed, self.devices, self.folder)
         checkpoint = fitting.run(self.callbacks, self.verbose)

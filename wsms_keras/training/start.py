@@ -9,7 +9,6 @@ from typing import Any
 import keras
 
 from wsms_keras import job_folder
-from wsms_keras.card import ImageShape
 from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.data.loading import Size, shape_for
 from wsms_keras.data.splits import some
@@ -19,6 +18,7 @@ from wsms_keras.graph.tracing import image_shape
 from wsms_keras.training.features import FILE, Features
 from wsms_keras.training.recipes import Recipe
 from wsms_keras.transforms import with_classes
+from wsms_keras.view import ImageShape
 from wsms_keras.zoo import create_model
 from wsms_keras.zoo.creation import DEFAULT, Weights, is_stored, open_weights, settled_weights
 from wsms_keras.zoo.registry import AUTO, Entry, entry_for
@@ -159,7 +159,7 @@ def _recipe_in(run: Path, say: Say) -> Recipe | None:
     augmentation = dict(values.pop("augmentation"))
     if augmentation.pop("custom", None):
         say(f"{run} had an augmentation of your own, which a folder cannot hold. Pass it again.")
-    if values["precision"] == "mixed_float16":  # the default on a GPU, and slow anywhere else
+    if values["precision"] != "float32":  # A mixed one is slow on another kind of machine.
         values["precision"] = None
     if "space" in record["settings"]:  # A search's trials are short.
         values["epochs"] = None

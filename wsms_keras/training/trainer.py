@@ -13,12 +13,13 @@ import keras
 import numpy as np
 
 from wsms_keras import job_folder, runtime
-from wsms_keras.card import RAW, View, attach
+from wsms_keras.card import RAW, attach
 from wsms_keras.data import Data, Source, Split, open_data
 from wsms_keras.data.loading import Size
 from wsms_keras.errors import InputError, check_count
 from wsms_keras.evaluation import Evaluation
 from wsms_keras.evaluation.classifier import Classifier
+from wsms_keras.evaluation.inputs import warn_of_shrinkage
 from wsms_keras.evaluation.suspects import Suspect
 from wsms_keras.files import PathLike
 from wsms_keras.graph.copying import clone
@@ -26,8 +27,9 @@ from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.layers import Preprocess
 from wsms_keras.report import Report
 from wsms_keras.training import format1, settings
-from wsms_keras.training.distribution import default_precision, devices_for
+from wsms_keras.training.distribution import devices_for
 from wsms_keras.training.focused import Focusing
+from wsms_keras.training.precision import default_precision
 from wsms_keras.training.recipes import Recipe, recipe_for
 from wsms_keras.training.run_folder import History, RunFolder
 from wsms_keras.training.sides import Sides, check_trainable
@@ -35,6 +37,7 @@ from wsms_keras.training.stages import Challenger, Stages
 from wsms_keras.training.start import Request, Start, start_from
 from wsms_keras.transforms.focusing import is_focused, scout_of, unfocused
 from wsms_keras.transforms.head import set_multi_label
+from wsms_keras.view import View
 from wsms_keras.zoo import load_model
 from wsms_keras.zoo.creation import DEFAULT, Weights
 from wsms_keras.zoo.loading import check_reloadable
@@ -146,10 +149,12 @@ def train(
     template = start.model if is_focused(read_card(start.model)) else None
     classifier = _prepared(unfocused(template) if template else start.model, data)
     usual = start.recipe or recipe_for(classifier.card.but(trained=origin["trained"]), None)
+    recipe = format1.recipe_called(recipe) if is_format1 else recipe
     chosen = (recipe_for(classifier.card, recipe) if recipe else usual).but(**changes)
     if not chosen.probe:  # Otherwise they are settled only if there are epochs to run.
         chosen = chosen.for_images(len(data.splits["train"]))
-        chosen = chosen.but(precision=chosen.precision or default_precision())
+        precision = chosen.precision or (folder and settings.precision_in(folder.path))
+        chosen = chosen.but(precision=precision or default_precision(classifier, devices))
     data.decode(classifier.view)
     shown = replace(data, input_shape=classifier.view.shape)
     say(f"{start.model.name} on {shown}, using {runtime.device_text()}")
@@ -160,7 +165,10 @@ def train(
 
     with contextlib.ExitStack() as stack:
         if folder:
-            identity = _identity(classifier, data, chosen, origin["weights"], seed)
+            view = replace(classifier.view, full_decoding=is_format1)
+            identity = _identity(
+                replace(classifier, view=view), data, chosen, origin["weights"], seed
+            )
             if template:
                 scout = scout_of(template)
                 identity["focus"] = {"windows": scout.windows, "levels": scout.levels}
@@ -198,7 +206,7 @@ def train(
         if folder and devices.worker == 0 and not folder.report.exists() and find_spec("jinja2"):
             report().save(folder.report)
     if verbose:
-        Classifier.of(best).warn_of_shrinkage(sides.train.column("size"))
+        warn_of_shrinkage(best.name, Classifier.of(best).view, sides.train.column("size"))
     best = best if isinstance(model, str) else _adopt(model, best)
     return Result(
         best, summary["history"], summary["best_epoch"], evaluation, suspects or [], report

@@ -15,7 +15,6 @@ import keras
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from wsms_keras import training
-from wsms_keras.card import View
 from wsms_keras.data import Augmentation, Data
 from wsms_keras.errors import InputError
 from wsms_keras.graph.cost import Cost, cost_of
@@ -23,6 +22,7 @@ from wsms_keras.graph.identity import architecture_of
 from wsms_keras.report import scale_report
 from wsms_keras.training.recipes import Recipe
 from wsms_keras.tuning.space import Space, Values
+from wsms_keras.view import View
 
 OBJECTIVES = {"accuracy": "val_accuracy", "scales": "val_scale_accuracy"}
 FOR_SEVERAL_LABELS = "val_mean_average_precision"  # in place of the accuracy

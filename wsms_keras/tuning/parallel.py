@@ -132,7 +132,7 @@ class _Pool:
 
     def __init__(self, job: Job, size: int) -> None:
         self.job, self.numbers, self.spare = job, itertools.count(), REPLACEMENTS * size
-        self.threads = str(max(1, (os.cpu_count() or 1) // size))
+        self.threads = str(max(1, runtime.core_count() // size))
         self.gpus = os.environ.get(
             "CUDA_VISIBLE_DEVICES", ",".join(map(str, range(runtime.gpu_count())))
         )

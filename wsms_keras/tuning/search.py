@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wsms_keras import files, job_folder, zoo
-from wsms_keras.card import Card, View
+from wsms_keras.card import Card
 from wsms_keras.data import Data, Source, cache, open_data
 from wsms_keras.errors import InputError, JobError, check_choice, check_count
 from wsms_keras.files import PathLike
@@ -23,6 +23,7 @@ from wsms_keras.tuning.command import train_command
 from wsms_keras.tuning.job import FOR_SEVERAL_LABELS, OBJECTIVES, Job
 from wsms_keras.tuning.ledger import FAILURES_IN_A_ROW, Ledger, cause_of
 from wsms_keras.tuning.space import Space
+from wsms_keras.view import View
 from wsms_keras.zoo.creation import DEFAULT, Weights, is_stored, open_weights
 from wsms_keras.zoo.registry import AUTO, BUILT_IN, entry_of
 
@@ -120,12 +121,13 @@ def tune(
     if isinstance(data, Data):
         size = shape[0] if shape[0] == shape[1] else None
 
+    recipe = format1.recipe_called(recipe) if is_format1 else recipe
     base, images = recipe_for(card, recipe), len(loaded.splits["train"])
     full = for_fine_tuning(base, images) if base.probe else base.for_images(images)
     epochs = epochs or max(3, round((full.epochs or 0) / 4))
     metric = OBJECTIVES[objective]
     metric = FOR_SEVERAL_LABELS if loaded.multi_label and objective == "accuracy" else metric
-    view = View(shape, white=card.white or loaded.white)
+    view = View(shape, white=card.white or loaded.white, full_decoding=is_format1)
     job = Job(choices, loaded, view, folder, base, epochs, metric, limits, seed)
     ledger = Ledger(job, algorithm, trials, verbose)
     if ledger.first_allowed() is None:

@@ -11,7 +11,7 @@ from wsms_keras.tuning import parallel
 
 
 def main() -> None:
-    runtime.quieten_python_logs()
+    runtime.take_over_process()
     job = pickle.load(sys.stdin.buffer)
     try:
         if parallel.has_chief(job):

@@ -2,13 +2,12 @@
 
 from wsms_keras.zoo.creation import create_model
 from wsms_keras.zoo.loading import ModelLike, load_model
-from wsms_keras.zoo.registry import list_models, listed_costs, options_of, register_model
+from wsms_keras.zoo.registry import list_models, options_of, register_model
 
 __all__ = [
     "ModelLike",
     "create_model",
     "list_models",
-    "listed_costs",
     "load_model",
     "options_of",
     "register_model",

@@ -1,6 +1,5 @@
 """The names in the zoo, and the family that each belongs to."""
 
-import csv
 import difflib
 import functools
 import importlib
@@ -9,7 +8,6 @@ import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -23,7 +21,6 @@ from wsms_keras.transforms import focus, scale_pool, wsms
 TRANSFORMS: dict[str, Callable[..., keras.Model]] = {"wsms": wsms, "pooled": scale_pool}
 FOCUS = "focus_"  # It goes before any other name.
 AUTO = "auto"
-COSTS = Path(__file__).parent / "costs.csv"
 
 BUILT_IN = {
     family.name: family
@@ -173,12 +170,6 @@ def entry_of(card: Card) -> Entry | None:
 def options_of(name: str) -> dict[str, Any]:
     """The options that `create_model` takes for a model, and their defaults."""
     return entry_for(name).options
-
-
-def listed_costs() -> list[dict[str, str]]:
-    """`cost_of` each model at its defaults, from a table, since building them all takes minutes."""
-    with COSTS.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
