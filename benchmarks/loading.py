@@ -1,32 +1,34 @@
-"""Epochs over a folder of photographs, beside `image_dataset_from_directory`."""
+"""Epochs over a folder of photographs, beside `image_dataset_from_directory` with its cache."""
 
 import argparse
 import os
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
 
-import wsms_keras as wk
-
-# isort: split
 import keras
 
+import wsms_keras as wk
 from benchmarks import tables
 
 
 def two_epochs(open_pipelines: Callable[[], list]) -> dict[str, float]:
-    start, seconds = time.perf_counter(), {}
-    pipelines = open_pipelines()
-    for epoch in "first_epoch_s", "later_epoch_s":
-        count = sum(len(labels) for pipeline in pipelines for _, labels in pipeline)
-        seconds[epoch], start = time.perf_counter() - start, time.perf_counter()
+    with tempfile.TemporaryDirectory() as os.environ["WSMS_KERAS_CACHE"]:
+        start, seconds = time.perf_counter(), {}
+        pipelines = open_pipelines()
+        for epoch in "first_epoch_s", "later_epoch_s":
+            count = sum(len(labels) for pipeline in pipelines for _, labels in pipeline)
+            seconds[epoch], start = time.perf_counter() - start, time.perf_counter()
     return {"images": count} | seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", help="for the table")
     parser.add_argument("folder", help="of class folders")
     parser.add_argument("--size", type=int, default=224)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
     def ours() -> list:
@@ -34,16 +36,15 @@ def main() -> None:
         return [data.train, data.validation]
 
     def theirs() -> list:
-        return [
-            keras.utils.image_dataset_from_directory(
-                args.folder, image_size=[args.size] * 2, verbose=False
-            )
-        ]
+        options = {"image_size": [args.size] * 2, "verbose": False}
+        return [keras.utils.image_dataset_from_directory(args.folder, **options).cache()]
 
-    with tempfile.TemporaryDirectory() as os.environ["WSMS_KERAS_CACHE"]:
-        for name, contender in ("image_dataset_from_directory", theirs), ("load_data", ours):
-            row = {"contender": name, "size": args.size} | two_epochs(contender)
-            tables.append(tables.RESULTS / "loading.csv", row)
+    contenders = {"image_dataset_from_directory": theirs, "load_data": ours}
+    rounds = [list(map(two_epochs, contenders.values())) for _ in range(args.rounds)]
+    for name, runs in zip(contenders, zip(*rounds, strict=True), strict=True):
+        medians = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        row = {"data": args.name, "contender": name, "size": args.size} | medians
+        tables.append(tables.RESULTS / "loading.csv", row)
 
 
 if __name__ == "__main__":

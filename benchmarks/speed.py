@@ -20,8 +20,8 @@ from benchmarks.peers_keras import stock_config
 PAPERS = ("wsms_preresnet29", "wsms_densenet40_k12", "cic3d")
 BACKBONES = ("dinov2_small", "convnext_tiny", "efficientnet_b0", "mobilenetv3_large")
 BACKBONES += ("mobilenetv4_small",)
-STEP = ("ours", "ours_float32", "ours_onednn_off", "stock", "torch", "torch_autocast")
-STEP += ("torch_compile", "torch_compile_autocast")
+STEP = ("ours", "ours_float32", "ours_onednn_off", "ours_earlier", "stock")
+STEP += ("torch", "torch_autocast", "torch_compile", "torch_compile_autocast")
 PREDICT = ("ours", "torch", "torch_compile", "onnxruntime")
 # Each suite's task and calls in a burst, then its jobs: model, batch, side and contenders.
 SUITES = {
@@ -56,10 +56,13 @@ SETTLE = 0.05  # seconds, for the last contender's threads to stop spinning
 
 
 @contextlib.contextmanager
-def started(python: str, job: Job) -> Iterator[subprocess.Popen]:
+def started(job: Job, args: argparse.Namespace) -> Iterator[subprocess.Popen]:
     """Warmed up, and waiting for its first turn."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
     env |= {"TF_ENABLE_ONEDNN_OPTS": "0"} if "onednn_off" in job.who else {}
+    if "earlier" in job.who:
+        env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": f"{args.earlier}{os.pathsep}{Path.cwd()}"}
+    python = args.torch_python if "torch" in job.who else sys.executable
     command = [python, "-m", "benchmarks.contender", json.dumps(job)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=env, text=True, bufsize=1, **pipes) as process:
@@ -91,20 +94,17 @@ def main() -> None:
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version, to time too")
     args = parser.parse_args()
     for suite in args.suites:
         (results := tables.RESULTS / f"{suite}.csv").unlink(missing_ok=True)
         task, calls, jobs = SUITES[suite]
-        for name, batch, side, contenders in jobs:
+        for name, batch, side, listed in jobs:
+            contenders = tuple(who for who in listed if args.earlier or "earlier" not in who)
             with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
                 prepare(job := Job(task, name, batch, side, "", folder), contenders)
-                pythons = [
-                    args.torch_python if "torch" in x else sys.executable for x in contenders
-                ]
-                processes = [
-                    stack.enter_context(started(python, job._replace(who=who)))
-                    for python, who in zip(pythons, contenders, strict=True)
-                ]
+                entrants = (started(job._replace(who=who), args) for who in contenders)
+                processes = list(map(stack.enter_context, entrants))
                 rounds = [[burst(each, calls) for each in processes] for _ in range(args.rounds)]
             for who, bursts in zip(contenders, zip(*rounds, strict=True), strict=True):
                 low, median, high = statistics.quantiles(each["ms"] for each in bursts)

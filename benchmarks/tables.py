@@ -1,4 +1,4 @@
-"""Results as CSV files, which an interrupted benchmark takes up again."""
+"""Results as CSV files, from which an interrupted benchmark resumes."""
 
 import csv
 from pathlib import Path
@@ -16,6 +16,11 @@ def read(path: Path) -> list[dict[str, str]]:
 
 def has(path: Path, row: dict[str, Any]) -> bool:
     return any(all(done[key] == str(value) for key, value in row.items()) for done in read(path))
+
+
+def replace(path: Path, *rows: dict[str, Any]) -> None:
+    path.unlink(missing_ok=True)
+    append(path, *rows)
 
 
 def append(path: Path, *rows: dict[str, Any]) -> None:

@@ -222,3 +222,19 @@ def test_an_unlabelled_test_folder_is_no_class(inner, tmp_path):
 def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
     names = ["bullet_train", "dev", "test_tube"]
     assert wk.load_data(tree(tmp_path, *names)).class_names == names
+
+
+def test_one_pass_with_a_size_gives_what_two_give(tmp_path, monkeypatch):
+    for i, (side, suffix) in enumerate(
+        [(40, "png"), (300, "jpg"), (1100, "jpg"), (1100, "png")] * 2
+    ):
+        (tmp_path / f"in/{i // 4}").mkdir(parents=True, exist_ok=True)
+        photo(side, side + 3, seed=i).save(tmp_path / f"in/{i // 4}/{i}.{suffix}")
+    found = []
+    for size in 48, None:
+        monkeypatch.setenv("WSMS_KERAS_CACHE", str(tmp_path / str(size)))
+        split = wk.load_data(tmp_path / "in", size).pool
+        found.append(
+            (split.images.records(split.rows).tobytes(), split.digests((48, 48, 3)).tolist())
+        )
+    assert found[0] == found[1]

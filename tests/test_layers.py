@@ -7,7 +7,6 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-import wsms_keras as wk
 from tests.helpers import as_if_trained, assert_same_weights, python
 from wsms_keras import runtime
 from wsms_keras.layers import BatchNormalization, ChannelConv, JointBatchNormalization
@@ -128,8 +127,15 @@ def test_import_is_silent_and_respects_the_users_onednn_setting(env, fused):
     assert (done.stdout.strip(), done.stderr) == (fused, "")
 
 
-def test_without_onednn_the_norm_is_the_stock_one(monkeypatch):
-    monkeypatch.setattr(runtime, "on_onednn", lambda: False)
-    layer = wk.layers.BatchNormalization()
-    traced = tf.function(lambda x: layer(x, training=True)).get_concrete_function(tf.ones([2] * 4))
-    assert not any("Fused" in op.type for op in traced.graph.get_operations())
+WITHOUT_ONEDNN = """
+from tests.test_layers import assert_same_weights, forward_and_back, normal, pair, runtime
+assert not runtime.on_onednn()
+for training in True, False:
+    x, dy, layers = 3 + normal(3, 4, 3, 13), normal(3, 4, 3, 13, seed=1), pair(13, momentum=0.5)
+    assert_same_weights(*(forward_and_back(f, x, dy, training, True) for f in layers), atol=5e-4)
+    assert_same_weights(*(layer.get_weights() for layer in layers), atol=1e-4)
+"""
+
+
+def test_without_onednn_the_norm_equals_the_stock_one_too():
+    python("-c", WITHOUT_ONEDNN, TF_ENABLE_ONEDNN_OPTS="0")

@@ -14,11 +14,12 @@ from wsms_keras.cli.options import assignments
 from wsms_keras.tuning import algorithms
 from wsms_keras.tuning.oracle import Oracle
 from wsms_keras.tuning.space import Space
+from wsms_keras.zoo import options_of
 
 
 @pytest.mark.parametrize("name", wk.list_models())
 def test_every_model_has_choices_that_start_from_its_defaults(name):
-    space, defaults = Space(name, weights=None), wk.zoo.options_of(name)
+    space, defaults = Space(name, weights=None), options_of(name)
     options, _ = space.divide(space.declare(kt.HyperParameters()))
     assert space.size > 2
     for option in options.keys() - {"integration_channels", "channels"}:

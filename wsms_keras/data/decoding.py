@@ -35,11 +35,19 @@ def decode(source: Encoded, view: View | ImageShape) -> np.ndarray:
     """The picture upright, on white where it is transparent, and brought to the view's shape."""
     view = View.of(view)
     with opened(source) as image:
-        if image.width * image.height >= REDUCE_FROM:
-            ratio = max([1, *(n for n, least in reductions(view) if min(image.size) >= least)])
-            image.draft(None, (image.width // ratio, image.height // ratio))
-        resized = _fitted(upright_rgb(image, source, view.white), view)
-    return with_channels(np.asarray(resized), view.shape[2])
+        ratio = reduction_for(image.size, view)
+        image.draft(None, (image.width // ratio, image.height // ratio))
+        return pixels_of(upright_rgb(image, source, view.white), view)
+
+
+def pixels_of(picture: Image.Image, view: View) -> np.ndarray:
+    return with_channels(np.asarray(_fitted(picture, view)), view.shape[2])
+
+
+def reduction_for(size: tuple[int, int], view: View) -> int:
+    """The ratio at which a JPEG of this size is decoded."""
+    is_large = size[0] * size[1] >= REDUCE_FROM
+    return max([1, *(n for n, least in reductions(view) if is_large and min(size) >= least)])
 
 
 def reductions(view: View) -> list[tuple[int, int]]:
@@ -81,7 +89,7 @@ def resize(pixels: np.ndarray, view: View | ImageShape) -> np.ndarray:
     if pixels.shape[-1] == 4 and view.shape[2] in (1, 3):
         pixels = np.asarray(opaque_rgb(Image.fromarray(pixels)))
     if pixels.shape[-1] == 3:
-        return with_channels(np.asarray(_fitted(Image.fromarray(pixels), view)), view.shape[2])
+        return pixels_of(Image.fromarray(pixels), view)
     planes = [_fitted(Image.fromarray(plane), view) for plane in np.moveaxis(pixels, -1, 0)]
     return with_channels(np.stack([np.asarray(plane) for plane in planes], axis=-1), view.shape[2])
 

@@ -1,9 +1,11 @@
 """Collections of images that can be read in any order, at any size."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -49,6 +51,9 @@ class Images:
     def records(self, rows: np.ndarray) -> np.ndarray:
         """Their `survey.RECORD`s."""
         raise NotImplementedError
+
+    def expect(self, shape: ImageShape) -> None:
+        """A hint, before the survey, that they will be read at this shape."""
 
     def problems(self) -> dict[int, str]:
         """By row, why a picture cannot be read."""
@@ -174,6 +179,25 @@ class EncodedImages(Images):
             records = (survey.UNREADABLE if isinstance(x, InputError) else x for x in found)
             self._readers[None] = self._cached("survey", (survey.RECORD.itemsize,), records)
         return self._readers[None](rows).view(survey.RECORD)[:, 0]
+
+    def expect(self, shape: ImageShape) -> None:
+        """Fill the cache and the survey in one pass. A bad or a deep picture calls that off."""
+        view, row = View(shape), (survey.RECORD.itemsize,)
+
+        def pixels() -> Iterator[np.ndarray]:
+            read = functools.partial(survey.with_pixels, view=view)
+            for found in attempt_all(read, self._stream(), len(self.names)):
+                if isinstance(found, InputError) or found[0]["white"]:
+                    raise InputError
+                spool.write(found[0].tobytes())
+                yield found[1]
+
+        with tempfile.TemporaryFile() as spool, contextlib.suppress(InputError):
+            self._readers[view] = self._cached(view, shape, pixels())
+            if spool.tell():
+                spool.seek(0)
+                records = (np.frombuffer(spool.read(*row), "u1") for _ in self.names)
+                self._readers[None] = self._cached("survey", row, records)
 
     def problems(self) -> dict[int, str]:
         bad = ~self.column("readable")

@@ -178,6 +178,9 @@ def open_data(
     if validation_fraction is not None and not 0 < validation_fraction < 1:
         raise InputError(f"validation_fraction={validation_fraction} must be between 0 and 1.")
     splits, pool = read_source(source, multi_label), None
+    for images in dict.fromkeys(splits[name].images for name in SPLITS if name in splits):
+        if size is not None and (shape := _shape_of(size, images.channels))[2] in (1, 3):
+            images.expect(shape)
     check_readable(splits[name] for name in SPLITS if name in splits)
     if "train" in splits and "validation" not in splits:
         train, validation = divide(splits["train"], validation_fraction, seed)
@@ -213,6 +216,10 @@ def shape_for(
         side = math.sqrt(height * width)
         factor = min(max(side, sides[0]), sides[1]) / side
         return max(1, round(height * factor)), max(1, round(width * factor)), channels
+    return _shape_of(size, channels)
+
+
+def _shape_of(size: Size, channels: int) -> ImageShape:
     given = list(size) if isinstance(size, Sequence) else [size]
     if not 1 <= len(given) <= 3:
         raise InputError(f"size={size} must be a side, (height, width) or that with the channels.")

@@ -1,12 +1,14 @@
 """A small record of each picture, from which copies, bursts, sizes and depth are worked out."""
 
 import hashlib
+import math
 
 import numpy as np
 from PIL import Image
 
 from wsms_keras.data import decoding, depth
 from wsms_keras.data.opening import Encoded, open_image, orientation_of, time_of, upright_size
+from wsms_keras.view import View
 
 GREY_SIDE = 32
 COLOUR_SIDE = 8
@@ -26,6 +28,20 @@ UNREADABLE = np.zeros((), RECORD)
 
 
 def of_file(source: Encoded) -> np.ndarray:
+    return _read(source)[0]
+
+
+def with_pixels(source: Encoded, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """`of_file` and `decoding.decode`, which decode only once if they need the same size."""
+    record, picture = _read(source)
+    height, width = record["size"].tolist()
+    ratio = decoding.reduction_for((width, height), view)
+    if picture.size == (math.ceil(width / ratio), math.ceil(height / ratio)):
+        return record, decoding.pixels_of(picture, view)
+    return record, decoding.decode(source, view)
+
+
+def _read(source: Encoded) -> tuple[np.ndarray, Image.Image]:
     record = np.zeros((), RECORD)
     with decoding.opened(source) as image:
         record["size"], record["orientation"] = upright_size(image), orientation_of(image)
@@ -37,7 +53,7 @@ def of_file(source: Encoded) -> np.ndarray:
         image.draft("RGB", (4 * GREY_SIDE, 4 * GREY_SIDE))  # A large JPEG decodes at an eighth.
         picture = decoding.upright_rgb(image, source, white)
         record["time"] = time_of(image)
-        return _with_thumbnails(record, picture, picture.tobytes())
+        return _with_thumbnails(record, picture, picture.tobytes()), picture
 
 
 def of_array(pixels: np.ndarray) -> np.ndarray:

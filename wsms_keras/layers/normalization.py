@@ -1,4 +1,4 @@
-"""Batch normalisation through oneDNN's fused kernels."""
+"""Batch normalisation through the fused CPU kernels of oneDNN, or else TensorFlow's own."""
 
 from typing import Any
 
@@ -20,15 +20,17 @@ class BatchNormalization(keras.layers.BatchNormalization):
     """
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        if mask is not None or not self._can_fuse(inputs):
-            return super().call(inputs, training=training, mask=mask)
-        if training and self.trainable:
-            return self._with_batch_statistics(inputs)
-        return self._with_moving_statistics(inputs)
+        if mask is None and self._can_fuse(inputs):
+            if training and self.trainable:
+                return self._with_batch_statistics(inputs)
+            if runtime.on_onednn():
+                return self._with_moving_statistics(inputs)
+        return super().call(inputs, training=training, mask=mask)
 
     def _can_fuse(self, inputs: Any) -> bool:
         return (
-            runtime.on_onednn()
+            runtime.on_tensorflow_cpu()
+            and (runtime.on_onednn() or self.compute_dtype == "float32")
             and len(inputs.shape) == 4
             and self.axis in (-1, 3)
             and self.compute_dtype in CHANNEL_MULTIPLE
@@ -43,7 +45,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
         channels = inputs.shape[-1]
         x, gamma, beta = inputs, self.gamma.value, self.beta.value
-        if extra := -channels % CHANNEL_MULTIPLE[self.compute_dtype]:
+        if extra := -channels % CHANNEL_MULTIPLE[self.compute_dtype] * runtime.on_onednn():
             x = tf.pad(x, [(0, 0)] * 3 + [(0, extra)])
             gamma, beta = (tf.pad(weight, [(0, extra)]) for weight in (gamma, beta))
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(x, gamma, beta, epsilon=self.epsilon)
