@@ -16,8 +16,8 @@ from PIL import Image
 
 import wsms_keras as wk
 from benchmarks import tables
+from benchmarks.cpp_loader import Servable
 from wsms_keras.data.decoding import decode
-from wsms_keras.deploy.cpp_loader import Servable
 
 RESULTS = tables.RESULTS / "exports.csv"
 FROZEN = {"recipe": "transfer", "weights": "pretrained"}

@@ -11,10 +11,10 @@ import numpy as np
 
 import wsms_keras as wk
 from benchmarks import tables
+from benchmarks.cpp_loader import Servable
 from benchmarks.peers_keras import stock_config
 from benchmarks.timing import interleaved_ms
 from wsms_keras import runtime
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.deploy.tflite import runner
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.held_out import held_out

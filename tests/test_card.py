@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from keras import layers
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, as_if_trained, python, shapes, tiny, write_folder
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.deploy.tflite import runner
 
 X, Y = shapes(60)

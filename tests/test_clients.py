@@ -18,8 +18,8 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, ROOT, python
-from wsms_keras.deploy.cpp_loader import Servable
 
 NAME = "my__shapes_"
 

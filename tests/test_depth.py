@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import shapes, tiny
 from tests.pictures import encode
 from wsms_keras.data import decoding
 from wsms_keras.deploy import decoding as in_graph
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.view import View
 
 X, Y = shapes(60)

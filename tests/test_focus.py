@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, as_if_trained, command, photo, scene, tiny
 from tests.pictures import encode, turned
 from wsms_keras.data import Split, decoding
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.layers import windows
 from wsms_keras.training import focused
 from wsms_keras.transforms.focusing import scout_of, unfocused, vote_of

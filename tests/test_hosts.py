@@ -14,10 +14,10 @@ from ai_edge_litert.interpreter import Interpreter
 from keras import layers
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, ROOT, as_if_trained, shapes, tiny, write_folder
 from wsms_keras import litert, runtime
 from wsms_keras.deploy import onnx_file
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.evaluation.classifier import Classifier
 
 can_isolate = shutil.which("unshare") and not subprocess.run(["unshare", "-rn", "true"]).returncode

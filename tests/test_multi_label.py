@@ -7,8 +7,8 @@ import pytest
 from sklearn import metrics
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import tiny
-from wsms_keras.deploy.cpp_loader import Servable
 
 NAMES = ["blue", "green", "red"]
 

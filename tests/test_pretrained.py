@@ -9,8 +9,8 @@ from sklearn.datasets import load_sample_images
 
 import wsms_keras as wk
 from benchmarks import tables, weights
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, ROOT, as_if_trained, assert_same_weights, shapes, tiny
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.graph.copying import features_of
 from wsms_keras.zoo.weights import cifar10_files
 

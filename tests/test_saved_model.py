@@ -11,12 +11,12 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import wsms_keras as wk
+from benchmarks.cpp_loader import Servable
 from tests.helpers import CLASSES, as_if_trained, photo, python, scene, shapes, tiny
 from tests.pictures import encode, png, png_header, turned, variants
 from wsms_keras.data import decoding
 from wsms_keras.deploy import decoding as in_graph
 from wsms_keras.deploy import saved_model
-from wsms_keras.deploy.cpp_loader import Servable
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.view import View
 

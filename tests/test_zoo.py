@@ -130,15 +130,31 @@ def test_a_residual_network_runs_with_nothing_in_the_log(tmp_path):
     assert python("-c", code, tmp_path).stderr == ""
 
 
+PUBLIC = {
+    name: getattr(package, name)
+    for package in (wk, wk.layers, wk.models, wk.tuning)
+    for name in package.__all__
+    if callable(getattr(package, name))
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_has_a_whole_docstring(name):
+    public, sections = PUBLIC[name], ["Example:"]
+    if inspect.isfunction(public):
+        signature = inspect.signature(public)
+        sections += ["Returns:"] * (signature.return_annotation is not None)
+        sections += [f"{argument}[,:]" for argument in signature.parameters]
+    assert [section for section in sections if not re.search(section, public.__doc__)] == []
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [n for n in wk.__all__ if n not in ("layers", "models", "tuning")])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_the_docstrings_examples_give_what_they_show(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    public, runner = getattr(wk, name), doctest.DocTestRunner()
-    names = {"wk": wk, "keras": keras, "np": np}
-    runner.run(doctest.DocTestParser().get_doctest(public.__doc__, names, name, None, 0))
-    assert runner.failures == 0
-    assert runner.tries or not inspect.isfunction(public)
+    runner, names = doctest.DocTestRunner(), {"wk": wk, "keras": keras, "np": np}
+    runner.run(doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0))
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("kind", [wk.Recipe, wk.Augmentation, wk.Card])

@@ -92,6 +92,11 @@ class Card:
             "resnet18" and ("wsms",).
         ends: The names of the last layer with weights and of the very last. They show whether
             `classes` and `output` still hold for a model that reuses this one's layers.
+
+    Example:
+        >>> card = wk.card_of(wk.load_model("cic3d"))
+        >>> card.size, card.trained
+        ((32, 32), True)
     """
 
     classes: tuple[str, ...] | None = None

@@ -7,11 +7,27 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """An argument or a file is wrong. The message says what would work."""
+    """An argument or a file is wrong. The message says what would work.
+
+    Example:
+        >>> try:
+        ...     wk.create_model("nin", classes=1)
+        ... except wk.InputError as error:
+        ...     print(error)
+        classes=1 must be a whole number, 2 or more.
+    """
 
 
 class JobError(RuntimeError):
-    """Training or an export could not finish. What was on disk before is intact."""
+    """Training or an export could not finish. What was on disk before is intact.
+
+    Example:
+        >>> try:
+        ...     wk.train("nin", "digits", options={"width": 0.1}, learning_rate=1e30, verbose=False)
+        ... except wk.JobError as error:
+        ...     print(str(error).partition(" in ")[0])
+        The loss became NaN or infinite
+    """
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

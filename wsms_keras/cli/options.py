@@ -38,7 +38,7 @@ RecipeName = Annotated[
 ]
 Weights = Annotated[
     str,
-    typer.Option(help="pretrained, none, a .safetensors file, or an earlier run to go on from."),
+    typer.Option(help="pretrained, none, a .safetensors file, or an earlier run to continue from."),
 ]
 Size = Annotated[int | None, typer.Option(help="Resize images to this many pixels.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]

@@ -33,7 +33,7 @@ BUCKET = 8  # pictures that are compared with a query, in each table
 
 
 def _mixing() -> np.ndarray:
-    """A fixed random rotation, after a weighting that gives fine and coarse detail equal say."""
+    """A fixed random rotation, after a weighting that evens out fine and coarse detail."""
     rows = np.arange(BITS)
     hadamard = 1.0 - 2 * (np.bitwise_count(rows[:, None] & rows) % 2)
     flips = np.frombuffer(hashlib.shake_128(b"wsms_keras").digest(2 * BITS), "u1") % 2 * 2.0 - 1

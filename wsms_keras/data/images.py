@@ -243,7 +243,7 @@ def decode_all(
 
 
 def unreadable(failures: Sequence[str], total: int) -> InputError:
-    return listing(f"{len(failures)} of {total} images cannot be read. Mend or remove:", failures)
+    return listing(f"{len(failures)} of {total} images cannot be read. Fix or remove:", failures)
 
 
 def listing(title: str, problems: Sequence[str]) -> InputError:

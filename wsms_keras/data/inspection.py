@@ -66,9 +66,8 @@ class Inspection:
         }
         for title, found in findings.items():
             lines += [f"{title}: {len(found) or 'none'}", *(f"  {x}" for x in found[:SHOWN])]
-            lines += [f"  and {len(found) - SHOWN:,} more, which --json lists"] * (
-                len(found) > SHOWN
-            )
+            if len(found) > SHOWN:
+                lines.append(f"  and {len(found) - SHOWN:,} more, which --json lists")
         return "\n".join(lines)
 
 

@@ -50,10 +50,12 @@ class Data:
 
     @property
     def class_names(self) -> list[str]:
+        """In the order of the labels."""
         return list(next(iter(self.splits.values())).class_names)
 
     @property
     def multi_label(self) -> bool:
+        """Whether a picture may have several labels, or none."""
         return next(iter(self.splits.values())).multi_label
 
     @property
@@ -68,6 +70,7 @@ class Data:
 
     @property
     def validation(self) -> Any:
+        """In a fixed order."""
         return self._pipeline("validation")
 
     @property
@@ -76,6 +79,7 @@ class Data:
         return self._pipeline("test")
 
     def without_test(self) -> "Data":
+        """A copy with no test split, for work that must not see it."""
         return replace(self, splits={k: split for k, split in self.splits.items() if k != "test"})
 
     def decode(self, view: View) -> None:

@@ -28,7 +28,7 @@ def white_of_dataset(images: Sequence[np.ndarray] | np.ndarray) -> int:
 
 
 def white_of_one(image: np.ndarray, models_white: int | None) -> int:
-    """For an image that is to be classified. The others in its batch have no say."""
+    """For an image that is to be classified. The others in its batch play no part."""
     if image.dtype == "uint8" and models_white != 1:
         return 255
     own = white_of_dataset(image[None])

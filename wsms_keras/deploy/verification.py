@@ -31,18 +31,34 @@ Outputs = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Export:
-    """An export that has passed its check. It can be used as a path."""
+    """An export that has passed its check. It can be used as a path.
+
+    Attributes:
+        path: The file, or the SavedModel's version.
+        size: In bytes.
+        images: How many it was checked on.
+        agreement: The share of them that get the Keras model's label.
+        difference: The largest in any probability.
+        accuracy, keras_accuracy: On those images, if they are yours and are held out.
+        latency: In seconds, for one image.
+        synthetic: Whether the images were made up for the check.
+        form: "float32", "float16", "int8" or "int8 weights".
+
+    Example:
+        >>> wk.export_tflite("cic3d", "cifar.tflite", "float16", verbose=False).form
+        'float16'
+    """
 
     path: Path
-    size: int  # in bytes
-    images: int  # that it was checked on
-    agreement: float  # the share of them that get the Keras model's label
-    difference: float  # the largest in any probability
-    accuracy: float | None  # on those images, if they are the user's and are held out
+    size: int
+    images: int
+    agreement: float
+    difference: float
+    accuracy: float | None
     keras_accuracy: float | None
-    latency: float  # in seconds, for one image
-    synthetic: bool = False  # whether the images were made up for the check
-    form: str = "float32"  # or "float16", "int8", or "int8 weights"
+    latency: float
+    synthetic: bool = False
+    form: str = "float32"
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -39,6 +39,11 @@ class Evaluation:
         images, groups: How many were scored.
         left_out: How many were not, as they were used in training or copy an image that was.
         scored: Which images they are.
+
+    Example:
+        >>> scored = wk.evaluate(wk.create_model("nin", 10, width=0.1), "digits")
+        >>> scored.interval[0] <= scored.accuracy <= scored.interval[1]
+        True
     """
 
     accuracy: float | None
@@ -72,6 +77,7 @@ class Evaluation:
         return self.mean_average_precision or self.accuracy or 0.0
 
     def to_json(self) -> dict[str, Any]:
+        """Its attributes as plain data, as `evaluate --json` prints them."""
         several = ("mean_average_precision", "map_interval", "thresholds")
         return {k: v for k, v in vars(self).items() if self.thresholds or k not in several}
 
@@ -83,6 +89,7 @@ class Evaluation:
         return {title: values for title, values in columns.items() if values}
 
     def hardest(self, most: int) -> list[str]:
+        """The names of the classes that score lowest."""
         return sorted(self.per_class, key=self.per_class.__getitem__)[:most]
 
     def table(self, most: int = 20) -> str:

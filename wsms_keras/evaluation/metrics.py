@@ -24,9 +24,8 @@ def interval_of(share: Any, groups: np.ndarray | None, images: int) -> tuple[Any
     sizes = np.ones(images) if groups is None else np.unique(groups, return_counts=True)[1]
     k = Z**2 * (sizes**2).sum() / images**2
     middle, half = share + k / 2, np.sqrt(k * share * (1 - share) + k * k / 4)
-    return np.clip((middle - half) / (1 + k), 0, share), np.clip(
-        (middle + half) / (1 + k), share, 1
-    )
+    low, high = (middle - half) / (1 + k), (middle + half) / (1 + k)
+    return np.clip(low, 0, share), np.clip(high, share, 1)
 
 
 def score(probabilities: Iterable[np.ndarray], held: HeldOut) -> Evaluation:

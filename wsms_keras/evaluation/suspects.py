@@ -71,7 +71,7 @@ def suspects_among(splits: Mapping[str, Split], features: list[np.ndarray]) -> l
     penalty = min(
         PENALTIES, key=lambda p: np.square(ridge.held_out(sample, p) - truth[sample]).sum()
     )
-    # A class of one picture has no others that could speak for it.
+    # A class of one picture cannot be predicted from the others.
     is_alone = truth[:, truth.sum(axis=0) == 1].sum(axis=1) > 0
     for rows in np.array_split(np.arange(len(x)), len(x) // CHUNK + 1):
         scores, given = ridge.held_out(rows, penalty), truth[rows]
@@ -108,6 +108,6 @@ class _Ridge:
 
     def held_out(self, rows: np.ndarray, penalty: float) -> np.ndarray:
         scaled = self.x[rows] / (self.variances.clip(0) + penalty)
-        own_say = (scaled * self.x[rows]).sum(axis=1, keepdims=True) + 1 / (len(self.x) + 1)
+        leverage = (scaled * self.x[rows]).sum(axis=1, keepdims=True) + 1 / (len(self.x) + 1)
         fitted = scaled @ self.products + self.mean
-        return (fitted - own_say * self.truth[rows]) / (1 - own_say)
+        return (fitted - leverage * self.truth[rows]) / (1 - leverage)

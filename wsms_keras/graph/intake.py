@@ -113,9 +113,8 @@ def read_card(model: keras.Model) -> Card:
     if card is None:
         card = _inherited(model)
     elif card.ends != ends_of(model) or len(card.classes or ()) not in (0, class_count(model)):
-        same_head = card.ends[0] == ends_of(model)[0] and len(card.classes or ()) == class_count(
-            model
-        )
+        same_count = len(card.classes or ()) == class_count(model)
+        same_head = same_count and card.ends[0] == ends_of(model)[0]
         card = (card if same_head else card.without_classes()).but(output=None)
     if not card.fitted or card.fitted != digest_of([head_of(model)]):
         card = card.but(fitted=None, familiar=None)
@@ -189,9 +188,8 @@ def _inherited(model: keras.Model) -> Card:
     for inner in (layer for layer in model.layers if isinstance(layer, keras.Model)):
         known = stored_card(inner) or format1.card_of(inner) or _inherited(inner)
         if known.classes or known.pictures:
-            same_head = head_of(inner) is head_of(model) and class_count(inner) == class_count(
-                model
-            )
+            same_count = class_count(inner) == class_count(model)
+            same_head = same_count and head_of(inner) is head_of(model)
             card = (known if same_head else known.without_classes()).but(
                 pixels=None, output=None, family=None, backbone=None, transforms=()
             )

@@ -28,6 +28,10 @@ class ChannelConv(keras.layers.Layer):
         shared: Whether all output channels use one kernel, of shape (n, n, L, 1).
         kernel_initializer: By default He's, for the true fan-in of n·n·L.
         kernel_regularizer: As in `Conv2D`.
+
+    Example:
+        >>> wk.layers.ChannelConv(kernel_length=3)(keras.Input((4, 4, 8))).shape
+        (None, 4, 4, 6)
     """
 
     def __init__(

@@ -12,6 +12,10 @@ class PositionwiseDense(keras.layers.Dense):
 
     In that form oneDNN fuses the bias and a GELU into the product, which in bfloat16 is more than
     twice as fast.
+
+    Example:
+        >>> wk.layers.PositionwiseDense(3)(keras.Input((4, 4, 8))).shape
+        (None, 4, 4, 3)
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:

@@ -23,6 +23,10 @@ class Likeness(keras.layers.Layer):
 
     Args:
         count: The most prototypes that it can hold.
+
+    Example:
+        >>> wk.layers.Likeness(count=16)(keras.Input((8,))).shape
+        (None,)
     """
 
     def __init__(self, count: int, **kwargs: Any) -> None:

@@ -17,6 +17,11 @@ class BatchNormalization(keras.layers.BatchNormalization):
     """Keras's layer, with the same arguments, weights and results, but faster on a CPU.
 
     Anything that the fused kernels do not cover goes to Keras's own code.
+
+    Example:
+        >>> y = wk.layers.BatchNormalization()(np.ones((1, 4, 4, 8), "float32"), training=True)
+        >>> bool(np.allclose(y, 0, atol=1e-3))
+        True
     """
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:

@@ -21,6 +21,10 @@ class Preprocess(keras.layers.Layer):
             leaves it open.
         card: The rest of the model's card, as JSON. `wsms_keras.card_of` reads all of it.
         trained_on: What a model of format 1 has in place of `card`.
+
+    Example:
+        >>> float(wk.layers.Preprocess(mean=128, std=64)(np.zeros((1, 1, 1, 1)))[0, 0, 0, 0])
+        -2.0
     """
 
     def __init__(
@@ -74,7 +78,8 @@ class Preprocess(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
-            **{name: value.tolist() for name, value in self._initial.items()},
+            "mean": self._initial["mean"].tolist(),
+            "std": self._initial["std"].tolist(),
             "reverse_channels": self.reverse_channels,
             "class_names": self.class_names and list(self.class_names),
             "image_size": self.image_size and list(self.image_size),

@@ -16,7 +16,7 @@ GLANCE = (128, 128)
 CANDIDATES = (3, 4, 9, 12)  # from each level, the coarsest first
 HIDDEN_UNITS = 256
 PROTOTYPES = 128
-CELL_SAY = 0.3  # of a cell's logit, beside the likeness of the glance at its box
+CELL_WEIGHT = 0.3  # of a cell's logit, beside the likeness of the glance at its box
 SAME_OBJECT = 0.35  # the overlap from which two boxes are taken for one
 
 
@@ -32,6 +32,11 @@ class Scout(keras.layers.Layer):
         trunk: From raw pixels to a "fine" and a "coarse" map, and to pooled "features".
         windows: How many boxes to give.
         levels: Of the pyramid.
+
+    Example:
+        >>> model = wk.create_model("focus_nin", width=0.1, windows=2)
+        >>> model.get_layer("focus_scout").output["boxes"].shape
+        (None, 2, 4)
     """
 
     def __init__(self, trunk: keras.Model, windows: int, levels: int, **kwargs: Any) -> None:
@@ -109,8 +114,8 @@ class Scout(keras.layers.Layer):
         centres = (centres + verdicts[..., 1:3] * ANCHOR) / size
         half = ops.exp(ops.clip(verdicts[..., 3:], -2, 2)) * (ANCHOR / 2) / size
         # Each cell's box is steadied by those of its neighbours, as far as they are sure.
-        say = ops.sigmoid(logits) + 1e-6
-        votes = ops.concatenate([(centres - half) * say, (centres + half) * say, say], axis=-1)
+        sure = ops.sigmoid(logits) + 1e-6
+        votes = ops.concatenate([(centres - half) * sure, (centres + half) * sure, sure], axis=-1)
         votes = ops.average_pool(votes, 3, 1, "same", "channels_last")
         boxes = ops.clip(votes[..., :4] / votes[..., 4:], 0, 1)
         is_lower = logits < ops.max_pool(logits, 3, 1, "same", "channels_last")
@@ -121,7 +126,7 @@ class Scout(keras.layers.Layer):
     def _best(self, boxes: Any, logits: Any, windows: Any) -> dict[str, Any]:
         """Rank the candidates, and pass over any that covers a better one."""
         features = self.glance(windows)
-        scores = ops.reshape(self.likeness(features), (-1, logits.shape[1])) + CELL_SAY * logits
+        scores = ops.reshape(self.likeness(features), (-1, logits.shape[1])) + CELL_WEIGHT * logits
         picks, values = [], []
         for _ in range(self.windows):
             value, position = ops.top_k(scores, 1)

@@ -15,6 +15,10 @@ class ConcatenateStages(keras.layers.Layer):
     """Concatenate feature maps along their channels, resized to match the first.
 
     With "valid" padding or an odd input size, a backbone's stages can end a pixel or two apart.
+
+    Example:
+        >>> wk.layers.ConcatenateStages()([keras.Input((8, 8, 4)), keras.Input((7, 7, 2))]).shape
+        (None, 8, 8, 6)
     """
 
     def call(self, inputs: Sequence[Any]) -> Any:
@@ -33,6 +37,11 @@ class JointBatchNormalization(BatchNormalization):
 
     Calling one BatchNormalization on each would train every level on its own statistics, and
     then test it on their average.
+
+    Example:
+        >>> levels = [keras.Input((8, 8, 4)), keras.Input((4, 4, 4))]
+        >>> [x.shape for x in wk.layers.JointBatchNormalization()(levels)]
+        [(None, 8, 8, 4), (None, 4, 4, 4)]
     """
 
     def build(self, input_shape: Sequence[tuple[Any, ...]]) -> None:

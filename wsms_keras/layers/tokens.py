@@ -15,6 +15,10 @@ class Tokens(keras.layers.Layer):
 
     Args:
         grid: The side of the learnt table of positions, which is resized to suit the map.
+
+    Example:
+        >>> wk.layers.Tokens(grid=37)(keras.Input((4, 4, 8))).shape
+        (None, 17, 8)
     """
 
     def __init__(self, grid: int, **kwargs: Any) -> None:
@@ -55,6 +59,10 @@ class Attention(keras.layers.Layer):
 
     Args:
         heads: How many equal parts the channels are divided into.
+
+    Example:
+        >>> wk.layers.Attention(heads=2)([keras.Input((17, 8))] * 3).shape
+        (None, 17, 8)
     """
 
     def __init__(self, heads: int, **kwargs: Any) -> None:
@@ -84,6 +92,10 @@ class LayerScale(keras.layers.Layer):
 
     Args:
         start: The factors' first value.
+
+    Example:
+        >>> np.array(wk.layers.LayerScale(0.5)(np.ones((1, 2)))).tolist()
+        [[0.5, 0.5]]
     """
 
     def __init__(self, start: float = 1.0, **kwargs: Any) -> None:

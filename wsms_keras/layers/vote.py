@@ -11,7 +11,7 @@ from wsms_keras.layers.likeness import Likeness
 from wsms_keras.layers.windows import best_of, chosen
 
 WHOLE = (0, 0, 1, 1)
-WHOLE_ALONE = (0.0, 0.0, 30.0)  # the say of each kind of evidence, until the scout has learnt
+WHOLE_ALONE = (0.0, 0.0, 30.0)  # `Vote.factors`, until the scout has learnt
 PRESENT_FROM = -6.0  # a window's merit, from which it more likely holds a subject than not
 
 
@@ -27,6 +27,11 @@ class Vote(keras.layers.Layer):
         output_kind: What the backbone gives: "softmax", "sigmoid" or "logits".
         multi_label: Whether a picture may have several labels.
         prototypes: The most that its `Likeness` holds.
+
+    Example:
+        >>> model = wk.create_model("focus_nin", width=0.1, windows=2)
+        >>> model.get_layer("focus_vote").has_learnt
+        False
     """
 
     def __init__(self, output_kind: str, multi_label: bool, prototypes: int, **kwargs: Any) -> None:
@@ -37,13 +42,14 @@ class Vote(keras.layers.Layer):
     def build(self, input_shape: Sequence[tuple[Any, ...]]) -> None:
         self.likeness.build(input_shape[1])
         # Factors for the likeness and for the scout's score, and the whole picture's head start.
-        self.say = self.add_weight(
-            (3,), lambda shape, dtype: np.array(WHOLE_ALONE, dtype), name="say", trainable=False
+        self.factors = self.add_weight(
+            (3,), lambda shape, dtype: np.array(WHOLE_ALONE, dtype), name="factors", trainable=False
         )
 
     @property
     def has_learnt(self) -> bool:
-        return not np.array_equal(self.say.numpy(), WHOLE_ALONE)
+        """Whether `train` has taught the scout."""
+        return not np.array_equal(self.factors.numpy(), WHOLE_ALONE)
 
     def call(self, inputs: Sequence[Any]) -> dict[str, Any]:
         outputs, features, boxes, scores = inputs
@@ -57,13 +63,13 @@ class Vote(keras.layers.Layer):
 
         is_whole = np.eye(views, 1, dtype="float32")
         boxes = ops.pad(boxes, [(0, 0), (1, 0), (0, 0)]) + is_whole * np.array(WHOLE, "float32")
-        merits = self.say[0] * likeness + self.say[1] * ops.pad(scores, [(0, 0), (1, 0)])
-        merits = merits + self.say[2] * is_whole[:, 0]
+        merits = self.factors[0] * likeness + self.factors[1] * ops.pad(scores, [(0, 0), (1, 0)])
+        merits = merits + self.factors[2] * is_whole[:, 0]
         shares = ops.softmax(merits)[:, None]
         if self.multi_label:
-            # Until the scout has learnt, its windows have no say.
-            heard = ops.maximum(ops.sign(self.say[0]), is_whole[:, 0])
-            votes = outputs * (heard * ops.sigmoid(merits - PRESENT_FROM))[..., None]
+            # Until the scout has learnt, its windows do not count.
+            counts = ops.maximum(ops.sign(self.factors[0]), is_whole[:, 0])
+            votes = outputs * (counts * ops.sigmoid(merits - PRESENT_FROM))[..., None]
             probabilities, best = ops.max(votes, axis=1), best_of(ops.swapaxes(votes, 1, 2))
         else:
             probabilities, best = (shares @ outputs)[:, 0], best_of(shares)

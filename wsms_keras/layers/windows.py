@@ -16,6 +16,11 @@ class Windows(keras.layers.Layer):
 
     Args:
         size: The (height, width) that they are all brought to.
+
+    Example:
+        >>> pictures, boxes = np.ones((1, 90, 90, 3)), np.array([[[0, 0, 0.5, 0.5]]])
+        >>> tuple(wk.layers.Windows((8, 8))([pictures, pictures, boxes]).shape)
+        (2, 8, 8, 3)
     """
 
     def __init__(self, size: Sequence[int], **kwargs: Any) -> None:
@@ -74,9 +79,8 @@ def cut(images: Any, boxes: Any, size: tuple[int, int]) -> Any:
 
 def overlap(boxes: Any, others: Any) -> Any:
     """The intersection over the union, along the last axis."""
-    sides = ops.minimum(boxes[..., 2:], others[..., 2:]) - ops.maximum(
-        boxes[..., :2], others[..., :2]
-    )
+    start = ops.maximum(boxes[..., :2], others[..., :2])
+    sides = ops.minimum(boxes[..., 2:], others[..., 2:]) - start
     shared = ops.relu(sides[..., 0]) * ops.relu(sides[..., 1])
     first, second = ((x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (boxes, others))
     return shared / (first + second - shared + 1e-9)

@@ -41,6 +41,15 @@ def cic(
         sparse_blocks: The blocks that follow `pattern`. The others are dense.
         shared: Whether a sparse layer's units share their weights.
         width: Multiplies the width of every dense layer but the last.
+        dropout: The rate, between blocks.
+        classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.cost_of(wk.models.cic(kernel_size=1)).parameters
+        1012898
     """
     per_block = tuple(channels) if isinstance(channels, Sequence) else (channels,) * 3
     pattern = str(pattern)  # On the command line, 110 arrives as a number.
@@ -85,7 +94,19 @@ def nin(
     input_shape: Shape = (32, 32, 3),
     name: str = "nin",
 ) -> keras.Model:
-    """Network in Network (Lin et al., 2014): `cic` with no sparse block."""
+    """Network in Network (Lin et al., 2014): `cic` with no sparse block.
+
+    Args:
+        channels, width, dropout: As for `cic`.
+        classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.cost_of(wk.models.nin()).parameters
+        968404
+    """
     return cic(
         channels=channels,
         sparse_blocks=(),

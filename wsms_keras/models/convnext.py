@@ -24,6 +24,13 @@ def convnext(
     Args:
         width: Multiplies the channels of every layer.
         classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.models.convnext(width=0.25, classes=5).output_shape
+        (None, 5)
     """
     check_number("width", width, least=0.001)
     images, x = parts.image_input(input_shape)

@@ -17,7 +17,20 @@ def densenet(
     input_shape: Shape = (32, 32, 3),
     name: str | None = None,
 ) -> keras.Model:
-    """Three dense blocks of n layers that each add `growth` channels, where `depth` is 3n+4."""
+    """Three dense blocks, with a 1×1 convolution and an average pooling between them.
+
+    Args:
+        depth: 3n+4, for n layers in each block.
+        growth: The channels that each layer adds.
+        classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.models.densenet(depth=13, growth=8).name
+        'densenet13_k8'
+    """
     layers = parts.units_for(depth, per_unit=3, fixed=4, family="DenseNet")
     check_count("growth", growth)
 

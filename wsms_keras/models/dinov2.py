@@ -29,6 +29,13 @@ def dinov2(
         depth: The number of transformer blocks.
         width: Multiplies the channels of every layer.
         classes, input_shape, name: As for `create_model`. The size cannot be left open.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.models.dinov2(depth=2, classes=5).output_shape
+        (None, 5)
     """
     check_count("depth", depth)
     check_number("width", width, least=0.001)

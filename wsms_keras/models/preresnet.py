@@ -18,9 +18,20 @@ def preresnet(
     input_shape: Shape = (32, 32, 3),
     name: str | None = None,
 ) -> keras.Model:
-    """Three blocks of n bottlenecks with 4, 8 and 16 × `width` outputs, where `depth` is 9n+2.
+    """Three blocks of pre-activation bottlenecks.
 
-    `downsample="pool"` halves the map by a stride-1 convolution and an average pooling.
+    Args:
+        depth: 9n+2, for n bottlenecks in each block.
+        width: The blocks give 4, 8 and 16 times this many channels.
+        downsample: "stride", or "pool" for a convolution of stride 1 and an average pooling.
+        classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.cost_of(wk.models.preresnet(depth=29)).parameters
+        270234
     """
     units = parts.units_for(depth, per_unit=9, fixed=2, family="Pre-ResNet")
     check_count("width", width)

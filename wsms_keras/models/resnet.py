@@ -23,9 +23,20 @@ def resnet(
     input_shape: Shape = (224, 224, 3),
     name: str | None = None,
 ) -> keras.Model:
-    """Four blocks of residual units: two 3×3 convolutions below depth 50, bottlenecks from there.
+    """Four blocks of residual units.
 
-    `downsample="pool"` halves the map between blocks by a stride-1 convolution and a pooling.
+    Args:
+        depth: Units have two 3×3 convolutions below 50, and are bottlenecks from there.
+        width: The channels of the stem and of the first block.
+        downsample: "stride", or "pool" for a convolution of stride 1 and an average pooling.
+        classes, input_shape, name: As for `create_model`.
+
+    Returns:
+        An untrained, flat model that takes raw 0–255 pixels and gives probabilities.
+
+    Example:
+        >>> wk.cost_of(wk.models.resnet(depth=18)).parameters
+        11689512
     """
     check_count("depth", depth)
     check_count("width", width)

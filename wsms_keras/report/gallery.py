@@ -15,10 +15,10 @@ from wsms_keras.report import drawing, markup
 from wsms_keras.view import View
 
 SIDE = 224
-Card = dict[str, Any]
+Entry = dict[str, Any]  # a row, with the addresses of its pictures
 
 
-def of_mistakes(mistakes: Sequence[Mistake], split: Split, classifier: Classifier) -> list[Card]:
+def of_mistakes(mistakes: Sequence[Mistake], split: Split, classifier: Classifier) -> list[Entry]:
     """Each beside where the model looked: its heat map, or the window in its box."""
     split = classifier.in_order(split)
     found = _found(mistakes, split)
@@ -26,30 +26,32 @@ def of_mistakes(mistakes: Sequence[Mistake], split: Split, classifier: Classifie
         return [_with_window(mistake, one, classifier) for mistake, one in found]
     pixels = [_pixels(one, classifier.view) for _, one in found]
     heats = drawing.heats_for(classifier, pixels, [_answer(x, split) for x, _ in found])
-    cards = []
+    entries = []
     for (mistake, one), own, heat in zip(found, pixels, heats, strict=True):
         picture = _shown(own, one, classifier.view)
         looked = [] if heat is None else [drawing.with_heat(picture, heat)]
-        cards.append(_card(mistake, one, picture, *looked))
-    return cards
+        entries.append(_entry(mistake, one, picture, *looked))
+    return entries
 
 
-def of_suspects(suspects: Sequence[Suspect], splits: Mapping[str, Split], view: View) -> list[Card]:
-    cards = {}
+def of_suspects(
+    suspects: Sequence[Suspect], splits: Mapping[str, Split], view: View
+) -> list[Entry]:
+    entries = {}
     for name, split in splits.items():
         # An array's number means something only in its own split.
         own = [x for x in suspects if x["split"] == name or not x["file"].isdecimal()]
         for suspect, one in _found(own, split):
-            cards[id(suspect)] = _card(suspect, one, _shown(_pixels(one, view), one, view))
-    return [cards[id(suspect)] for suspect in suspects if id(suspect) in cards]
+            entries[id(suspect)] = _entry(suspect, one, _shown(_pixels(one, view), one, view))
+    return [entries[id(suspect)] for suspect in suspects if id(suspect) in entries]
 
 
-def _with_window(mistake: Mistake, one: Split, classifier: Classifier) -> Card:
+def _with_window(mistake: Mistake, one: Split, classifier: Classifier) -> Entry:
     batch = next(one.batches(classifier.view))
     boxes = classifier.finder()(batch)["boxes"][0]
     box = boxes[_answer(mistake, one) % len(boxes)]
     picture = drawing.with_boxes(_shown(batch[0], one, classifier.view), box[None])
-    return _card(mistake, one, picture, window_of(as_picture(batch[0]), box, (SIDE, SIDE)))
+    return _entry(mistake, one, picture, window_of(as_picture(batch[0]), box, (SIDE, SIDE)))
 
 
 def _answer(mistake: Mistake, split: Split) -> int:
@@ -77,5 +79,5 @@ def _shown(pixels: np.ndarray, one: Split, view: View) -> Image.Image:
     return drawing.shown(pixels, size, SIDE)
 
 
-def _card(row: Mapping[str, Any], one: Split, *pictures: Image.Image) -> Card:
+def _entry(row: Mapping[str, Any], one: Split, *pictures: Image.Image) -> Entry:
     return {**row, "name": one.names[0], "uris": list(map(markup.picture_uri, pictures))}

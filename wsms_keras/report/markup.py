@@ -8,6 +8,8 @@ from typing import Any
 
 from PIL import Image
 
+MOST_CLASSES = 30  # in a table; the hardest are shown
+
 
 def render(template: str, **values: Any) -> str:
     import jinja2

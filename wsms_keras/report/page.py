@@ -24,27 +24,39 @@ from wsms_keras.evaluation.scoring import score
 from wsms_keras.evaluation.suspects import MOST_PICTURES, Suspect, suspects_in
 from wsms_keras.files import PathLike
 from wsms_keras.report import gallery, markup
+from wsms_keras.report.markup import MOST_CLASSES
 from wsms_keras.report.scale_report import ScaleReport
 from wsms_keras.zoo import ModelLike
 
 MOST_SHOWN = 18  # pictures in a gallery
 MOST_LISTED = 200  # further rows, as text
-MOST_CLASSES = 30  # in a table; the hardest are shown
 MOST_FOCUSED = 500  # pictures that a focus model checks the labels of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """Prints as text, draws itself in a notebook, and has `save` and `to_json`."""
+    """What `make_report` gives. It prints as text, and draws itself in a notebook.
+
+    Attributes:
+        evaluation: The figures and the mistakes.
+        suspects: The likely wrong labels, or None if they were not looked for.
+        scales: A `ScaleReport`, if one was asked for.
+        compared: With other models, each one's `Evaluation` by its name, this model's first.
+        settings: Those that differ among them, with each model's value.
+
+    Example:
+        >>> wk.make_report(wk.create_model("nin", 10, width=0.1), "digits").evaluation.scored
+        'the test split'
+    """
 
     classifier: Classifier
     evaluation: Evaluation
     scored: Split  # which holds the mistakes
     checked: Mapping[str, Split]  # by name, those that hold the suspects
-    suspects: list[Suspect] | None = None  # None if they were not looked for
+    suspects: list[Suspect] | None = None
     scales: ScaleReport | None = None
-    compared: Mapping[str, Evaluation] = field(default_factory=dict)  # this model comes first
-    settings: Mapping[str, list[Any]] = field(default_factory=dict)  # that differ among those
+    compared: Mapping[str, Evaluation] = field(default_factory=dict)
+    settings: Mapping[str, list[Any]] = field(default_factory=dict)
 
     def save(self, path: PathLike) -> None:
         """Write the page, which needs no other file."""
@@ -53,6 +65,7 @@ class Report:
             markup.write(partial, self.page)
 
     def to_json(self) -> dict[str, Any]:
+        """All its figures as plain data."""
         record, others = self.evaluation.to_json(), list(self.compared.items())[1:]
         against = [{"name": name} | each.to_json() for name, each in others]
         if self.scales:

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from wsms_keras.evaluation.scales import Curve
 from wsms_keras.evaluation.scenes import Ground
 from wsms_keras.report import drawing, markup
+from wsms_keras.report.markup import MOST_CLASSES
 from wsms_keras.report.plots import embedding_plot
 
-MOST_CLASSES = 30  # in a table; the hardest are shown
 GALLERY_IMAGES = 16
 EMBEDDED_IMAGES = 60
 FEATURE_LAYERS = {

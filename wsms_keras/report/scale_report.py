@@ -27,7 +27,17 @@ REPORT_SUFFIXES = (".html", ".json", ".png", ".svg", ".pdf")
 
 @dataclass(frozen=True, eq=False)
 class ScaleReport:
-    """Prints as a table, and draws itself in a notebook."""
+    """What `scale_report` gives. It prints as a table, and draws itself in a notebook.
+
+    Attributes:
+        scales: The magnifications.
+        curves: For each model its `name`, and its `accuracy` at each scale.
+        scored: Which images they are.
+
+    Example:
+        >>> wk.scale_report(wk.create_model("nin", 10, width=0.1), "digits", [2, 1]).scales
+        [1.0, 2.0]
+    """
 
     scales: Sequence[float]
     curves: list[Curve]
@@ -52,6 +62,7 @@ class ScaleReport:
         return cls(scales, curves, held.words, ground)
 
     def to_json(self) -> dict[str, Any]:
+        """Each model's accuracy and interval at each scale, as plain data."""
         models = [
             {
                 "name": curve.name,
@@ -68,6 +79,7 @@ class ScaleReport:
         return {"images": len(self.curves[0].split), "scored": self.scored, "models": models}
 
     def plot(self) -> "Figure":
+        """Accuracy against object size, with a band for the interval."""
         from wsms_keras.report.plots import accuracy_plot
 
         return accuracy_plot(self.scales, {c.name: (c.accuracy, *c.band) for c in self.curves})

@@ -115,7 +115,7 @@ def _lost_worker_explained() -> Iterator[None]:
     try:
         yield
     except (tf.errors.UnavailableError, tf.errors.CancelledError) as error:
-        raise JobError("A worker has gone. Start all of them again to go on.") from error
+        raise JobError("A worker has gone. Start all of them again to resume.") from error
 
 
 def devices_for(strategy: Any = None) -> Devices:

@@ -103,7 +103,7 @@ class Fitting:
                 raise
             raise JobError(
                 f"The disk is full ({error.strerror}). Free some space, and run the same command "
-                f"to go on.{self._what_is_kept()}"
+                f"to resume.{self._what_is_kept()}"
             ) from error
         return self.checkpoint
 

@@ -32,7 +32,7 @@ from wsms_keras.zoo.weights import hub_model
 SMALL_BELOW = 1 / 3  # the median box's share of the side, for "auto" to pick focus
 LEAST_SIDE = 160  # In pictures smaller than this, "auto" looks for no small subject.
 ENOUGH_BOXES = 150  # With fewer, the scout goes on to learn from its own surest finds.
-# `Vote.say`. From close-ups the scout is a rough guide, and the classifier's features know better.
+# `Vote.factors`. From close-ups the scout is a rough guide, so the classifier counts for more.
 FROM_CLOSE_UPS = (4.0, 0.5, 1.0)
 FROM_BOXES = (1.0, 1.0, -8.0)
 
@@ -95,7 +95,7 @@ class Focusing:
         return Lookout(scout, replace(self.classifier.view, original=True), self.stages.verbose)
 
     def _teach(self, lookout: Lookout) -> tuple[float, ...]:
-        """Fit the scout, and return the say that it has in the vote."""
+        """Fit the scout, and return the `Vote.factors` that suit it."""
         train = self.train
         if self._keeps_its_scout:
             self.stages.say("Keeping the earlier scout, which this data could not replace.")
@@ -106,7 +106,7 @@ class Focusing:
             return self._teach_boxes(lookout, found)
         self.stages.say("The pictures are close-ups, so the scout learns from shrunken ones.")
         teaching.from_close_ups(lookout, train, np.random.default_rng(self.stages.seed))
-        return self._kept(lookout, FROM_CLOSE_UPS)
+        return self._saved(lookout, FROM_CLOSE_UPS)
 
     def _discovered(self, lookout: Lookout) -> list[np.ndarray] | None:
         rng = np.random.default_rng(self.stages.seed)
@@ -132,7 +132,7 @@ class Focusing:
             for i, (own, scores) in zip(asked, found, strict=True):
                 boxes[i] = own[: int(scores[0] >= least)]
             teaching.from_boxes(lookout, train, boxes, rng)
-        return self._kept(lookout, FROM_BOXES)
+        return self._saved(lookout, FROM_BOXES)
 
     @functools.cached_property
     def _keeps_its_scout(self) -> bool:
@@ -144,13 +144,13 @@ class Focusing:
         return not self.train.counts.all() or examples < ENOUGH_BOXES
 
     def _knows_small_subjects(self) -> bool:
-        return bool(self.template and _is_for_boxes(vote_of(self.template).say.numpy()))
+        return bool(self.template and _is_for_boxes(vote_of(self.template).factors.numpy()))
 
-    def _finish(self, lookout: Lookout, say: tuple[float, ...]) -> Finished:
+    def _finish(self, lookout: Lookout, factors: tuple[float, ...]) -> Finished:
         sides, earlier = replace(self.stages.sides, test=None), self.earlier
         if self.train.multi_label:  # Its thresholds are yet to be fitted on the validation split.
             sides = replace(sides, spare=None)
-        if _is_for_boxes(say):
+        if _is_for_boxes(factors):
             # With one label, validation takes the scout's windows, as the finished model will.
             held = sides.validation
             windows = windows_of(held.split, lookout, use_boxes=held.split.multi_label)
@@ -164,7 +164,7 @@ class Focusing:
 
         model = around(outcome.classifier.model, lookout.scout)
         vote, familiar = vote_of(model), outcome.classifier.card.familiar
-        vote.say.assign(np.array(say))
+        vote.factors.assign(np.array(factors))
         if familiar:
             prototypes = decoded(familiar.prototypes, vote.likeness.prototypes.shape[1])
             vote.likeness.hold(prototypes, *standard_of(np.array(familiar.percentiles[1:-1])))
@@ -179,23 +179,23 @@ class Focusing:
         outcome = replace(outcome, classifier=focused, validation=validation_score)
         return outcome, self.stages.final_score(outcome)
 
-    def _kept(self, lookout: Lookout, say: tuple[float, ...]) -> tuple[float, ...]:
+    def _saved(self, lookout: Lookout, factors: tuple[float, ...]) -> tuple[float, ...]:
         if self.stages.folder and self.stages.devices.worker == 0:
             with files.replacing(self.stages.folder.scout) as partial:
-                np.savez(partial, np.array(say), *lookout.scout.get_weights())
-        return say
+                np.savez(partial, np.array(factors), *lookout.scout.get_weights())
+        return factors
 
     def _stored(self, lookout: Lookout) -> tuple[float, ...] | None:
-        """Take up the scout of a run that is being resumed."""
+        """Load the scout of a run that is being resumed."""
         if not (self.stages.folder and (path := self.stages.folder.scout).exists()):
             return None
         try:
             with np.load(path) as stored:
-                say, *weights = (stored[f"arr_{i}"] for i in range(len(stored)))
+                factors, *weights = (stored[f"arr_{i}"] for i in range(len(stored)))
         except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             raise JobError(f"{path} is damaged. Delete the run to start again.") from error
         lookout.scout.set_weights(weights)
-        return tuple(say.tolist())
+        return tuple(factors.tolist())
 
 
 def _with_unmarked_subject(split: Split, has_box: np.ndarray) -> np.ndarray:
@@ -207,9 +207,9 @@ def _with_unmarked_subject(split: Split, has_box: np.ndarray) -> np.ndarray:
     return np.flatnonzero(~has_box & (is_marked | ~is_thorough))
 
 
-def _is_for_boxes(say: tuple[float, ...] | np.ndarray) -> bool:
+def _is_for_boxes(factors: tuple[float, ...] | np.ndarray) -> bool:
     """Such a model counts the whole picture for less than a window."""
-    return bool(say[2] < 0)
+    return bool(factors[2] < 0)
 
 
 def _has_room(split: Split) -> bool:

@@ -23,20 +23,16 @@ CLOSE_CALL = 2
 
 
 class Probe:
-    """It learns from the pictures that an earlier run kept the features of, too."""
+    """Fits the last layer on the data, and on the features that an earlier run kept."""
 
     def __init__(
         self, classifier: Classifier, extractor: Extractor, recipe: Recipe, seed: int
     ) -> None:
-        self.classifier, self.extractor, self.recipe, self.seed = (
-            classifier,
-            extractor,
-            recipe,
-            seed,
-        )
+        self.classifier, self.extractor = classifier, extractor
+        self.recipe, self.seed = recipe, seed
         self.head = head_of(classifier.model)
         self._old_head = np.vstack(self.head.get_weights())
-        self._rehearses = bool(extractor.features.labels)
+        self._has_old_features = bool(extractor.features.labels)
         self._augmented: dict[Split, np.ndarray] = {}
         self.recalled = 0  # earlier pictures that this data lacks
 
@@ -46,7 +42,9 @@ class Probe:
         assert train.groups is not None
         parts = [(self.extractor.of(split), split.flags()) for split in splits]
         groups, scored = [train.groups], [np.ones(len(train), bool)]
-        if not self._rehearses:  # The old head, which the penalty pulls toward, has seen these.
+        if (
+            not self._has_old_features
+        ):  # The old head, which the penalty pulls toward, has seen these.
             scored = [~record.seen_in(self.classifier.card.pictures, train)]
         if self.recipe.augmentation != RECIPES["transfer"].augmentation:  # The user asked for it.
             parts += [(self._augment(split), split.flags()) for split in splits]
@@ -59,7 +57,7 @@ class Probe:
         centre = x.mean(axis=0)
         x -= centre
         x /= (length := np.sqrt(np.einsum("ij,ij->", x, x) / len(x)) + 1e-6)
-        old = self._old_head * (not self._rehearses)
+        old = self._old_head * (not self._has_old_features)
         prior = np.vstack([old[:-1] * length, old[-1] + centre @ old[:-1]])
         weights = picture_weights(truth, names, self.recipe)
         problem = Problem(x, truth, weights, prior, self.classifier.card.multi_label)

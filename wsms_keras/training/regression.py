@@ -105,9 +105,8 @@ def _folds(problem: Problem, groups: np.ndarray, scored: np.ndarray) -> np.ndarr
     order = np.lexsort((np.random.default_rng(0).random(len(first)), classes))
     folds = np.empty(len(first), int)
     folds[order] = np.arange(len(first)) % FOLDS
-    folds[
-        (np.bincount(classes)[classes] < 2) | np.isin(np.arange(len(first)), members[~scored])
-    ] = -1
+    is_alone = np.bincount(classes)[classes] < 2
+    folds[is_alone | np.isin(np.arange(len(first)), members[~scored])] = -1
     return folds[members]
 
 

@@ -22,7 +22,7 @@ History = list[dict[str, float]]  # a row an epoch
 
 @dataclass
 class Checkpoint:
-    """All that a run needs to go on. It is one file, so its parts cannot disagree."""
+    """All that a run needs to resume. It is one file, so its parts cannot disagree."""
 
     history: History = field(default_factory=list)
     state: list[np.ndarray] = field(default_factory=list)  # the model's and the optimiser's

@@ -148,7 +148,7 @@ def _continued(
         raise InputError(f"{run} fixes the model's layers. Leave out {', '.join(request.options)}.")
     else:
         model = with_classes(old, classes, (*shape, image_shape(old)[-1]))
-    say(f"Going on from {run}, with its model at {shape[0]}×{shape[1]} pixels and its recipe.")
+    say(f"Continuing from {run}, with its model at {shape[0]}×{shape[1]} pixels and its recipe.")
     return Start(model, data, _recipe_in(run, say), features)
 
 

@@ -58,6 +58,11 @@ class Result:
         best_epoch: Counted from 1. It is 0 where only the last layer was fitted.
         evaluation: On the test split, or else on the validation split.
         suspects: The likely wrong labels, as `find_wrong_labels` gives them.
+
+    Example:
+        >>> result = wk.train("nin", "digits", options={"width": 0.1}, epochs=1, verbose=False)
+        >>> len(result.history), result.evaluation.scored
+        (1, 'the test split')
     """
 
     model: keras.Model

@@ -54,7 +54,7 @@ class Rebuild:
         """Give `result` its weights and its card. `dense` is its classifier."""
         self.copies.take_weights()
         old, kept = self.card, self.sources != NEW
-        if old.trained:  # What was added has no say until training finds a use for it.
+        if old.trained:  # The added features start at zero weight, so the answers stay the same.
             kernel, bias = (np.zeros(weight.shape) for weight in dense.weights)
             if kept.any():
                 own, *own_bias = (

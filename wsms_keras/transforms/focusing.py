@@ -84,7 +84,8 @@ def around(model: keras.Model, scout: Scout, name: str | None = None) -> keras.M
     answer = vote([outputs, features, found["boxes"], found["scores"]])["probabilities"]
     focused = keras.Model(images, answer, name=name or f"focus_{model.name}")
     apart = card.multi_label or outputs.shape[-1] == 1
-    output = card.output if card.output != "logits" else "sigmoid" if apart else "softmax"
+    activation = "sigmoid" if apart else "softmax"
+    output = activation if card.output == "logits" else card.output
     changes = {"pixels": RAW, "size": size, "crop": None, "output": output, "familiar": None}
     return attach(focused, card.but(transforms=(*card.transforms, "focus"), **changes))
 
@@ -112,7 +113,7 @@ def refocused(changed: keras.Model, model: keras.Model) -> keras.Model:
     before, after = vote_of(model), vote_of(result)
     prototypes, *rest = before.likeness.get_weights()
     after.likeness.hold(prototypes, *rest)
-    after.say.assign(before.say)
+    after.factors.assign(before.factors)
     return result
 
 

@@ -22,6 +22,12 @@ class HyperModel(kt.HyperModel):
         model, classes, input_shape, weights: As for `create_model`.
         only: Which of the model's usual choices to search. By default all.
         **space: For any of the model's options, or `learning_rate`: a list to search, or a value.
+
+    Example:
+        >>> import keras_tuner as kt
+        >>> hypermodel = wk.tuning.HyperModel("nin", classes=5, only=[], width=[0.1, 0.2])
+        >>> hypermodel.build(kt.HyperParameters()).output_shape
+        (None, 5)
     """
 
     def __init__(

@@ -31,7 +31,7 @@ BY_EPOCH = "val_accuracy_by_epoch"
 
 @dataclass(frozen=True)
 class Job:
-    """It is pickled for the workers on this machine."""
+    """All that a trial needs. It is pickled for the workers on this machine."""
 
     space: Space
     data: Data  # with no test split
@@ -86,9 +86,8 @@ class Job:
                 oracle.update_trial(trial.trial_id, self._train(trial, oracle))
                 trial.status = TrialStatus.COMPLETED
             except Exception as error:
-                if isinstance(error, OSError | grpc.RpcError) or isinstance(
-                    error.__cause__, OSError
-                ):
+                is_disk = isinstance(error, OSError) or isinstance(error.__cause__, OSError)
+                if is_disk or isinstance(error, grpc.RpcError):
                     raise  # A full disk or a lost chief is not the candidate's fault.
                 text = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
                 self.error_of(trial).write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -1,7 +1,7 @@
 """The oracle of a search that may be killed, or lose a worker, at any moment.
 
 keras-tuner writes its files in place, and lists a finished trial as ongoing until its next save.
-Here each file is replaced whole, and each `trial.json` is the only word on its trial.
+Here each file is replaced whole, and each `trial.json` is the one record of its trial.
 """
 
 import copy
@@ -38,8 +38,9 @@ class Ledger(Oracle):
             seed=job.seed + 1,  # keras-tuner takes 0 for no seed.
             max_consecutive_failed_trials=sys.maxsize,
         )
-        self.job, self.stops_early, self.talks = job, algorithm == "hyperband", verbose
-        self.verbose = self._failures = 0
+        self.job, self.stops_early, self.is_verbose = job, algorithm == "hyperband", verbose
+        self.verbose = 0  # keras-tuner's own output
+        self._failures = 0
         self.gave_up = False
         self.ruled_out: list[str] = []
         self._vetted: dict[frozenset[Any], tuple[str, Cost] | None] = {}
@@ -108,7 +109,7 @@ class Ledger(Oracle):
                     f"{self.job.folder} lacks trial_{number:04}. Put it back, or start another."
                 )
         if all(trial.status == TrialStatus.FAILED for trial in trials):
-            while trials:  # The cause may have lain outside the search, and be mended now.
+            while trials:  # The cause may have lain outside the search, and be fixed by now.
                 files.remove(self.job.run_of(trials.pop()).parent)
         self.trials = {trial.trial_id: trial for trial in trials}
         ended = TrialStatus.COMPLETED, TrialStatus.FAILED
@@ -166,7 +167,7 @@ class Ledger(Oracle):
         trial.metrics.update(name, value, step)
 
     def _say(self, what: str, values: Values, outcome: str) -> None:
-        if self.talks:
+        if self.is_verbose:
             settings = " ".join(f"{name}={as_text(value)}" for name, value in values.items())
             print(f"{what}  {settings}  {outcome}", file=sys.stderr)
 

@@ -74,8 +74,16 @@ class Oracle(kt.Oracle):
 class GreedyOracle(Oracle):
     """The CiC paper's search, one setting at a time in the order they were declared.
 
-    Give it to `keras_tuner.Tuner`, with any hypermodel. Without `max_trials` it makes one pass.
-    The other arguments are those of `keras_tuner.Oracle`.
+    Give it to `keras_tuner.Tuner`, with any hypermodel.
+
+    Args:
+        objective: The metric, as for any keras-tuner oracle.
+        max_trials: How many to complete. By default it makes one pass.
+        **kwargs: Those of `keras_tuner.Oracle`.
+
+    Example:
+        >>> wk.tuning.GreedyOracle("val_loss").objective.direction
+        'min'
     """
 
     def __init__(

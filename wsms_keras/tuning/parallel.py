@@ -63,7 +63,7 @@ def lead(ledger: Ledger, workers: int) -> None:
             stack.enter_context(_environment_with(local))
             check = stack.enter_context(contextlib.closing(_Pool(job, workers))).check
         with _interrupted_by(check):
-            _Plumbing(ledger, job).search()
+            _Transport(ledger, job).search()
 
 
 def follow(job: Job, name: str) -> None:
@@ -76,7 +76,7 @@ def follow(job: Job, name: str) -> None:
     os.environ.setdefault("no_grpc_proxy", os.environ[IP])
     with contextlib.suppress(_ChiefGone), alive(job, name), _interrupted_by(check):
         try:
-            job.work(_Plumbing(kt.Oracle(), job).oracle, name)
+            job.work(_Transport(kt.Oracle(), job).oracle, name)
         except grpc.RpcError as error:
             if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                 raise JobError(f"The chief failed. {error.details()}") from error
@@ -115,8 +115,8 @@ class _ChiefGone(Exception):
     pass
 
 
-class _Plumbing(BaseTuner):
-    """keras-tuner's public way to its gRPC server, and to the client of that."""
+class _Transport(BaseTuner):
+    """A tuner that only starts keras-tuner's gRPC server or client, which are private."""
 
     def __init__(self, oracle: kt.Oracle, job: Job) -> None:
         with contextlib.redirect_stdout(None):
@@ -143,7 +143,9 @@ class _Pool:
             if not (code := process.poll()):
                 continue
             if 0 < code <= 128 or not self.spare:  # It was not killed, or too many have been.
-                raise JobError(f"A worker ended with status {code}. Run the same command to go on.")
+                raise JobError(
+                    f"A worker ended with status {code}. Run the same command to resume."
+                )
             self.spare -= 1
             self.processes[slot] = self._start(slot)
 

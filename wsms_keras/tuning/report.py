@@ -24,23 +24,40 @@ MEASURES = (*Cost._fields, "epochs")
 
 @dataclass(frozen=True)
 class Search:
-    """Prints as a ranked table."""
+    """What `tune` gives. It prints as a ranked table.
+
+    Attributes:
+        folder: It holds `model.keras`, `trials.csv` and `search.png`.
+        objective: The name of the metric.
+        choices: The values of each setting that varied.
+        trials: The completed ones, best first. Each has its `trial` number, `score`, `values`,
+            `parameters`, `multiplications` and `epochs`.
+        failed: The `trial`, `values` and `error` of each that failed.
+        asked: The number of trials that was asked for, if one was.
+        command: The `train` command that trains the best candidate in full.
+
+    Example:
+        >>> search = wk.tune("nin", "digits", "s", space={"width": 0.1}, only=[], epochs=1)
+        >>> search.model.name
+        'nin'
+    """
 
     folder: Path
     objective: str
-    choices: dict[str, list[Any]]  # of the settings that varied
-    # The completed ones, best first: {trial, score, values, parameters, multiplications, epochs}
+    choices: dict[str, list[Any]]
     trials: list[dict[str, Any]]
-    failed: list[dict[str, Any]]  # {trial, values, error}
-    asked: int | None  # the number of trials
-    command: str  # trains the best candidate in full
+    failed: list[dict[str, Any]]
+    asked: int | None
+    command: str
 
     @property
     def best(self) -> Values:
+        """The values of the best trial."""
         return self.trials[0]["values"]
 
     @property
     def model(self) -> keras.Model:
+        """The best trial's model, loaded from the folder."""
         return load_model(self.folder)
 
     def plot(self) -> Figure:
@@ -69,6 +86,7 @@ class Search:
         return figure
 
     def table(self, most: int = 20) -> str:
+        """The `most` best trials, and any that failed."""
         rows = [["rank", "trial", self.objective, *self.choices, *MEASURES]]
         for rank, trial in enumerate(self.trials[:most], start=1):
             values = map(as_text, trial["values"].values())

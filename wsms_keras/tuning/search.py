@@ -150,7 +150,7 @@ def tune(
         report.write(ledger, train_command(job, best, data, size, named, recipe_for(card, named)))
     if ledger.gave_up:
         raise JobError(
-            f"The best model so far is in {folder}, and the same command goes on. But the last "
+            f"The best model so far is in {folder}, and the same command resumes. But the last "
             f"{FAILURES_IN_A_ROW} trials failed. {_last_failure(ledger)}"
         )
     return report.read(folder)

@@ -102,9 +102,8 @@ def is_from_hub(weights: Weights) -> bool:
 
 def is_stored(weights: Weights) -> bool:
     """Whether `weights` is a user's model or run."""
-    return weights not in (None, DEFAULT, "none", "pretrained", "cifar10") and not is_from_hub(
-        weights
-    )
+    is_a_word = weights in (None, DEFAULT, "none", "pretrained", "cifar10")
+    return not (is_a_word or is_from_hub(weights))
 
 
 def _untrained(

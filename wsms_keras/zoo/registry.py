@@ -140,7 +140,10 @@ def entries() -> dict[str, Entry]:
 
 
 def list_models() -> list[str]:
-    """Return the names that `create_model` takes. "focus_" can go before the others too.
+    """List the zoo.
+
+    Returns:
+        The names that `create_model` takes. "focus_" can go before the others too.
 
     Example:
         >>> "wsms_resnet18" in wk.list_models()

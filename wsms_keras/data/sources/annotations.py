@@ -17,7 +17,7 @@ SLACK = 0.01  # A box may pass an edge by this share of the side and a pixel, as
 
 @dataclass
 class Annotation:
-    """What one place in an index says of one picture. Several may speak of the same picture."""
+    """What one place in an index says of one picture. A picture may have several."""
 
     path: str
     place: str  # such as "labels.csv, line 7"
@@ -55,53 +55,55 @@ def splits_of(annotations: Iterable[Annotation], source: Path, several: bool) ->
     )
 
     splits, problems = {}, list[str]()
-    trained_groups = {x.group for said in by_split.get("train", {}).values() for x in said} - {""}
+    trained_groups = {x.group for notes in by_split.get("train", {}).values() for x in notes} - {""}
     root = os.path.abspath(source if source.is_dir() else source.parent)  # noqa: PTH100
     for name, pictures in by_split.items():
         paths = sorted(pictures)
         names = [path.removeprefix(root + os.sep).replace(os.sep, "/") for path in paths]
-        said = [pictures[path] for path in paths]
-        places = [f"{each[0].place}, {file}" for each, file in zip(said, names, strict=True)]
+        notes = [pictures[path] for path in paths]
+        places = [f"{each[0].place}, {file}" for each, file in zip(notes, names, strict=True)]
         images = EncodedImages.of(names, paths, f"{source.resolve()} {name}", places)
-        labels = [_labels(each) for each in said]
+        labels = [_labels(each) for each in notes]
         if several:
             split = Split.of_several(images, labels, class_names)
         else:
             split = Split.of(images, [label for (label,) in labels], class_names)
-        objects = _objects(images, said, problems)
-        shared = [name != "train" and any(x.group in trained_groups for x in each) for each in said]
+        objects = _objects(images, notes, problems)
+        shared = [
+            name != "train" and any(x.group in trained_groups for x in each) for each in notes
+        ]
         splits[name] = replace(
-            split, groups=_groups(said), objects=objects, in_trained_group=np.array(shared)
+            split, groups=_groups(notes), objects=objects, in_trained_group=np.array(shared)
         )
     check(problems, source)
     return splits
 
 
-def _labels(said: list[Annotation]) -> list[str]:
-    return sorted({label for each in said for label in each.labels})
+def _labels(notes: list[Annotation]) -> list[str]:
+    return sorted({label for each in notes for label in each.labels})
 
 
 def _with_one_label(
     pictures: dict[str, list[Annotation]], source: Path
 ) -> dict[str, list[Annotation]]:
-    if several := [said for said in pictures.values() if len(_labels(said)) > 1]:
+    if several := [notes for notes in pictures.values() if len(_labels(notes)) > 1]:
         raise InputError(
             f"{len(several):,} pictures in {source} have several labels, as {several[0][-1].place} "
             f"has {some(_labels(several[0]))}. To learn them all, pass multi_label=True, or "
             "--multi-label."
         )
-    if empty := [Path(path).name for path, said in pictures.items() if not _labels(said)]:
+    if empty := [Path(path).name for path, notes in pictures.items() if not _labels(notes)]:
         warnings.warn(
             f"{len(empty):,} pictures in {source} have no object, so they are not used: "
             f"{some(empty, 5)}. With multi_label=True (--multi-label) they are.",
             stacklevel=2,
         )
-    return {path: said for path, said in pictures.items() if _labels(said)}
+    return {path: notes for path, notes in pictures.items() if _labels(notes)}
 
 
 def _groups(pictures: list[list[Annotation]]) -> np.ndarray | None:
     """The declared groups. A picture with none is alone in its own."""
-    names = [next((each.group for each in said if each.group), "") for said in pictures]
+    names = [next((each.group for each in notes if each.group), "") for notes in pictures]
     if not any(names):
         return None
     first: dict[str, int] = {}
@@ -111,12 +113,12 @@ def _groups(pictures: list[list[Annotation]]) -> np.ndarray | None:
 def _objects(
     images: EncodedImages, pictures: list[list[Annotation]], problems: list[str]
 ) -> list[list[tuple[str, Box]]] | None:
-    if not any(each.objects for said in pictures for each in said):
+    if not any(each.objects for notes in pictures for each in notes):
         return None
     sizes, turns = images.column("size").tolist(), images.column("orientation").tolist()
     objects: list[list[tuple[str, Box]]] = [[] for _ in pictures]
-    for found, said, (height, width), turn in zip(objects, pictures, sizes, turns, strict=True):
-        for each in said if height else ():  # An unreadable picture is named with the others.
+    for found, notes, (height, width), turn in zip(objects, pictures, sizes, turns, strict=True):
+        for each in notes if height else ():  # An unreadable picture is named with the others.
             for label, box in each.objects:
                 shares = _shares(box, each, (height, width), turn)
                 slack = SLACK + 1 / np.array([width, height] * 2)
@@ -131,14 +133,14 @@ def _objects(
     return objects
 
 
-def _shares(box: Box, said: Annotation, upright: tuple[int, int], turn: int) -> np.ndarray:
+def _shares(box: Box, notes: Annotation, upright: tuple[int, int], turn: int) -> np.ndarray:
     """The box in the upright picture, from 0 to 1."""
     stored = upright[::-1] if turn > 4 else upright
-    height, width = said.size or (upright if said.upright else stored)
+    height, width = notes.size or (upright if notes.upright else stored)
     corners = np.reshape(box, (2, 2)) / (width, height)
     # Where a picture lies on its side, the size that the file gives shows how the tool saw it.
     seen_upright = turn > 4 and (height - width) * (upright[0] - upright[1]) > 0
-    if said.upright or seen_upright or turn == 1 or (corners[0] >= corners[1]).any():
+    if notes.upright or seen_upright or turn == 1 or (corners[0] >= corners[1]).any():
         return corners.ravel()
     corners = corners[:, ::-1] if turn > 4 else corners
     corners = np.where([turn in (2, 3, 6, 7), turn in (3, 4, 7, 8)], 1 - corners, corners)

@@ -44,7 +44,7 @@ def tables_in(root: Path, declared: Mapping[str, str]) -> list[Path]:
     finders = {path.parent: Finder(path.parent) for path in paths}
     found: dict[Path, set[str]] = {}
     for path in paths:
-        with contextlib.suppress(InputError):  # Any other table is none of our business.
+        with contextlib.suppress(InputError):  # An unreadable table labels nothing.
             sheet = Sheet.read(path, find := finders[path.parent])
             named = sheet.named(declared)
             columns = sheet.file_columns(named["file"], find)
@@ -158,7 +158,7 @@ def _label_reader(
 
 
 def _separator(sheet: Sheet, column: int, files: int, several: bool, is_plural: bool) -> str | None:
-    """What parts the labels in a cell. A name may well have a space or a comma in it."""
+    """What separates the labels in a cell. A name may well have a space or a comma in it."""
     cells = set(sheet.values(column)) - {""}
     if cells and all(cell[0] + cell[-1] == "[]" for cell in cells):
         return ","

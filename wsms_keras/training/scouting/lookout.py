@@ -11,12 +11,12 @@ from tqdm.auto import tqdm
 from wsms_keras.data import Split
 from wsms_keras.data.placing import as_picture, window_of
 from wsms_keras.graph.taps import compiled
-from wsms_keras.layers import Scout
+from wsms_keras.layers import Scout, vote
 from wsms_keras.layers.scout import COARSEST, GLANCE, STRIDE
 from wsms_keras.training.scouting import tiles
 from wsms_keras.view import View
 
-WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
+WHOLE = np.array(vote.WHOLE, float)
 
 
 class Lookout:
