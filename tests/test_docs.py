@@ -7,6 +7,12 @@ from nbclient import NotebookClient
 
 from tests.helpers import ROOT, python, shapes
 
+RESULT = re.compile(r"^(\S.*?)  # → (over )?(.*)$", re.MULTILINE)
+
+
+def as_assertion(line):
+    return f"assert (found := {line[1]}) {'>' if line[2] else '=='} {line[3]}, found"
+
 
 def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
@@ -23,11 +29,12 @@ def test_the_readme_example_runs_and_learns(tmp_path):
 @pytest.mark.parametrize(
     "page", [p for p in sorted(ROOT.glob("docs/*.md")) if examples(p)], ids=lambda p: p.name
 )
-def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
+def test_the_manuals_examples_give_what_they_show(page, tmp_path, monkeypatch):
+    """A line that ends in `# → 3` or `# → over 0.9` is held to that."""
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(examples(page)), names)
-    assert "wk" in names
+    code, count = RESULT.subn(as_assertion, "\n".join(examples(page)))
+    assert count
+    exec(code, {})
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, as_if_trained, shapes, tiny
+from wsms_keras import litert
 from wsms_keras.deploy import tflite
 from wsms_keras.evaluation.classifier import Classifier
 
@@ -49,9 +50,9 @@ def test_keeping_kernels_shared_makes_a_smaller_file(tmp_path):
 
 @pytest.mark.parametrize("damage", ["weights", "bytes"])
 def test_a_damaged_file_is_caught_and_the_old_one_stays(damage, trained, tmp_path, monkeypatch):
-    convert, other = tflite._convert, tflite.frozen(Classifier.of(as_if_trained(tiny())))
+    convert, other = litert.convert, tflite.frozen(Classifier.of(as_if_trained(tiny())))
     damaged = {"weights": lambda _, *rest: convert(other, *rest), "bytes": lambda *_: b"TFL3" * 9}
-    monkeypatch.setattr(tflite, "_convert", damaged[damage])
+    monkeypatch.setattr(litert, "convert", damaged[damage])
     (tmp_path / "model.tflite").write_text("old")
     with pytest.raises(wk.JobError, match="does not match"):
         wk.export_tflite(trained, tmp_path / "model.tflite")

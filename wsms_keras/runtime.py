@@ -126,13 +126,19 @@ def routine_log_hidden(routine: re.Pattern[bytes] = ROUTINE) -> Iterator[None]:
         yield
         return
     sys.stderr.flush()
-    stderr = os.dup(2)
+    stderr, logger = os.dup(2), logging.getLogger("tensorflow")
+
+    def is_not_routine(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO  # In a notebook TensorFlow shows those too.
+
+    logger.addFilter(is_not_routine)
     with tempfile.TemporaryFile() as sink:
         os.dup2(sink.fileno(), 2)
         try:
             yield
         finally:
             sys.stderr.flush()
+            logger.removeFilter(is_not_routine)
             os.dup2(stderr, 2)
             os.close(stderr)
             sink.seek(0)

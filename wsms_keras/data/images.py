@@ -14,12 +14,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
-from tqdm.auto import tqdm
 
 from wsms_keras import runtime
 from wsms_keras.data import cache, decoding, depth, ranges, survey
 from wsms_keras.data.opening import Encoded
 from wsms_keras.errors import InputError, JobError
+from wsms_keras.progress import tqdm
 from wsms_keras.view import ImageShape, View
 
 Reader = Callable[[np.ndarray], np.ndarray]  # row numbers → a uint8 batch

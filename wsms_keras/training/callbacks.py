@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-from tqdm.auto import tqdm
 
 from wsms_keras.errors import JobError
+from wsms_keras.progress import tqdm
 
 
 class Progress(keras.callbacks.Callback):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from tqdm.auto import tqdm
 
 from wsms_keras import files, runtime
 from wsms_keras.card import layers_in
@@ -17,6 +16,7 @@ from wsms_keras.errors import JobError
 from wsms_keras.graph.copying import clone
 from wsms_keras.graph.inference import frozen
 from wsms_keras.graph.learning import digest_of
+from wsms_keras.progress import tqdm
 from wsms_keras.view import View
 
 FILE = "features.npz"

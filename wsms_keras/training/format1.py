@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from wsms_keras import job_folder
+from wsms_keras import job_folder, runtime
 from wsms_keras.data import Data, depth
 from wsms_keras.errors import InputError
 from wsms_keras.graph.identity import architecture_of
@@ -34,6 +34,11 @@ def data_for(data: Data) -> Data:
 def recipe_called(recipe: str | Recipe | None) -> str | Recipe | None:
     """A name stands for the values that it had then."""
     return Recipe().but(flip=True) if recipe == "cifar" else recipe
+
+
+def precision() -> str | None:
+    """A search's new trials must be trained as its old ones were, which was never in bfloat16."""
+    return None if runtime.gpu_count() else "float32"
 
 
 def describe_weights(model: keras.Model) -> str:

@@ -42,6 +42,7 @@ class Job:
     objective: str  # the metric's name
     caps: dict[str, int]  # by the names in `Cost`
     seed: int
+    precision: str | None = None  # for a recipe that names none, in place of the default
 
     def build(self, values: Values) -> tuple[keras.Model, Recipe]:
         """As the `train` command does, so that it can repeat a trial."""
@@ -102,7 +103,7 @@ class Job:
             model,
             self.data,
             self.run_of(trial),
-            recipe=recipe,
+            recipe=recipe.but(precision=recipe.precision or self.precision),
             seed=self.seed,
             callbacks=[_Reporter(trial, oracle)],
             verbose=False,

@@ -128,7 +128,8 @@ def tune(
     metric = OBJECTIVES[objective]
     metric = FOR_SEVERAL_LABELS if loaded.multi_label and objective == "accuracy" else metric
     view = View(shape, white=card.white or loaded.white, full_decoding=is_format1)
-    job = Job(choices, loaded, view, folder, base, epochs, metric, limits, seed)
+    precision = format1.precision() if is_format1 else None
+    job = Job(choices, loaded, view, folder, base, epochs, metric, limits, seed, precision)
     ledger = Ledger(job, algorithm, trials, verbose)
     if ledger.first_allowed() is None:
         reasons = "".join(f"\n  {reason}" for reason in dict.fromkeys(ledger.ruled_out[:2]))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm.auto import tqdm
 
 from wsms_keras.data import Split
 from wsms_keras.data.placing import as_picture, window_of
 from wsms_keras.graph.taps import compiled
 from wsms_keras.layers import Scout, vote
 from wsms_keras.layers.scout import COARSEST, GLANCE, STRIDE
+from wsms_keras.progress import tqdm
 from wsms_keras.training.scouting import tiles
 from wsms_keras.view import View
 
