@@ -1,4 +1,4 @@
-"""Whether bfloat16, and Muon's waiting with wide kernels, cost accuracy. It resumes if stopped."""
+"""Whether bfloat16 and Muon in blocks cost accuracy. It resumes if stopped."""
 
 import argparse
 import itertools
@@ -15,9 +15,12 @@ RESULTS = tables.RESULTS / "shortcuts.csv"
 JOBS = {
     "resnet18, fine-tuned": (
         {"model": "resnet18", "weights": "pretrained", "epochs": 8, "batch_size": 16},
-        ("default", "every step", "float32"),
+        ("default", "whole kernels", "float32"),
     ),
-    "resnet18": ({"model": "resnet18", "epochs": 3, "batch_size": 32}, ("default", "every step")),
+    "resnet18": (
+        {"model": "resnet18", "epochs": 3, "batch_size": 32},
+        ("default", "whole kernels"),
+    ),
     "wsms_preresnet29": ({"model": "wsms_preresnet29", "epochs": 4}, ("default", "float32")),
 }
 
@@ -38,7 +41,7 @@ def main() -> None:
             if tables.has(RESULTS, row := {"job": job, "setting": setting, "seed": seed}):
                 continue
             changes = {"precision": "float32"} if setting == "float32" else {}
-            allowed = math.inf if setting == "every step" else muon.MOST_COST
+            allowed = math.inf if setting == "whole kernels" else muon.MOST_COST
             with mock.patch.object(muon, "MOST_COST", allowed):
                 result = wk.train(
                     data=data.without_test(), seed=seed, verbose=False, **arguments, **changes

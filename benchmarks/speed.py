@@ -28,7 +28,7 @@ SUITES = {
     "steps": ("step", 3, [(name, 48, 32, STEP) for name in PAPERS]),
     "muon": (
         "step",
-        8,  # the longest period of its updates
+        3,
         [
             (name, 16, side, ("ours", "ours_sgd"))
             for name, side in (("resnet18", 96), ("resnet50", 128), ("resnet18", 224))

@@ -41,25 +41,28 @@ def test_adamw_is_kerases():
     np.testing.assert_allclose([x.numpy() for x in ours], [x.numpy() for x in theirs], rtol=1e-5)
 
 
+def orthogonalised(matrix):
+    u, s, vt = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+    for _ in range(3):
+        s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
+    return 0.2 * max(matrix.shape) ** 0.5 * (u * s) @ vt
+
+
 @pytest.mark.parametrize(
-    ("shape", "period"), [((3, 3, 4, 8), 1), ((1, 1, 4, 16), 1), ((3, 3, 16, 128), 2)]
+    ("shape", "blocks"), [((3, 3, 4, 8), 1), ((1, 1, 4, 16), 1), ((3, 3, 16, 128), 2)]
 )
-def test_muons_update_against_the_singular_values(shape, period, monkeypatch):
+def test_muons_update_against_the_singular_values(shape, blocks, monkeypatch):
     monkeypatch.setattr(muon, "NEGLIGIBLE", 0)
     rng = np.random.default_rng(0)
     expected, velocity = rng.normal(size=shape), 0
     variable = keras.Variable(expected.astype("float32"), name="kernel")
     optimizer = optimizer_for(wk.Recipe(schedule=((0, 1),)), steps=10, step_cost=0)
-    for number, gradient in enumerate(rng.normal(size=(5, *shape)), start=1):
+    for gradient in rng.normal(size=(3, *shape)):
         optimizer.apply([keras.ops.array(gradient, "float32")], [variable])
         velocity = 0.9 * velocity + gradient
         matrix = (gradient + 0.9 * velocity).reshape(-1, shape[3])
-        u, s, vt = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
-        for _ in range(3):
-            s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
-        step, rate = 0.2 * max(matrix.shape) ** 0.5 * (u * s) @ vt, 0.03 * period
-        if number % period == 0:
-            expected = expected * (1 - rate * 0.05) - rate * step.reshape(shape)
+        step = np.hstack([orthogonalised(block) for block in np.hsplit(matrix, blocks)])
+        expected = expected * (1 - 0.03 * 0.05) - 0.03 * step.reshape(shape)
     np.testing.assert_allclose(variable.numpy(), expected, atol=1e-5)
 
 
@@ -71,7 +74,7 @@ def test_muons_step_is_bounded_at_any_rank_and_scale(rows, columns, rank, expone
     assert np.linalg.norm(step, 2) <= 1.25 * 0.2 * max(rows, columns) ** 0.5
 
 
-def test_only_wide_kernels_wait_and_only_where_the_step_is_cheap():
-    shapes = [(3, 3, 64, 64), (64,), (3, 3, 256, 256), (3, 3, 512, 512), (512, 10)]
-    assert muon.periods(shapes, step_cost=1e12) == [1, 0, 1, 1, 0]
-    assert muon.periods(shapes, step_cost=1e9) == [1, 0, 4, 8, 0]
+def test_only_wide_kernels_are_divided_and_only_where_the_step_is_cheap():
+    shapes = [(3, 3, 64, 64), (64,), (3, 3, 256, 222), (3, 3, 512, 512), (3, 3, 64, 257), (512, 10)]
+    assert muon.blocks_for(shapes, step_cost=1e12) == [1, 0, 1, 1, 1, 0]
+    assert muon.blocks_for(shapes, step_cost=1e9) == [1, 0, 6, 8, 1, 0]

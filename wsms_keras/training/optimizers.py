@@ -103,7 +103,6 @@ class L2SGD(SettableRate, keras.optimizers.SGD):
 class Step(NamedTuple):
     """The scalars that every variable's update needs."""
 
-    number: Any  # from 1
     rate: Any
     adam_rate: Any  # with the correction for moments that start at zero
     decay: Any
@@ -130,7 +129,7 @@ class AdamW(SettableRate, keras.optimizers.Adam):
             ops.array(x, "float32") for x in (0, self.beta_1, self.beta_2, self.epsilon)
         )
         first, second = (1 - ops.power(x, ops.cast(number, "float32")) for x in constants[1:3])
-        step = Step(number, rate, rate * ops.sqrt(second) / first, rate * self.decay, constants)
+        step = Step(rate, rate * ops.sqrt(second) / first, rate * self.decay, constants)
         super()._backend_update_step(grads, variables, step)
 
     def update_step(self, gradient: Any, variable: Any, step: Step) -> None:
@@ -183,26 +182,18 @@ class Muon(AdamW):
     def build(self, variables: list[Any]) -> None:
         super().build(variables)
         self._classifier_from = len(variables) - 2  # Its kernel and bias may start at zero.
-        self._periods = muon.periods([v.shape for v in variables], self.step_cost)
+        self._blocks = muon.blocks_for([v.shape for v in variables], self.step_cost)
 
     def update_step(self, gradient: Any, variable: Any, step: Step) -> None:
         index = self._get_variable_index(variable)
-        if not (period := self._periods[index]):
+        if not (blocks := self._blocks[index]):
             super().update_step(gradient, variable, step)
             return
-        weights, beta = ops.convert_to_tensor(variable), step.constants[1]
+        decayed, beta = variable * (1 - step.decay), step.constants[1]
         velocity = beta * self._momentums[index] + gradient
         self.assign(self._momentums[index], velocity)
-
-        def stepped() -> Any:
-            decayed = weights * (1 - step.decay * period)
-            rate = self._scaled(step.rate, decayed, index) * period
-            return decayed - muon.step_along(gradient + beta * velocity, rate)
-
-        if period == 1:
-            self.assign(variable, stepped())
-        else:
-            self.assign(variable, ops.cond(step.number % period == 0, stepped, lambda: weights))
+        rate = self._scaled(step.rate, decayed, index)
+        self.assign(variable, decayed - muon.step_along(gradient + beta * velocity, rate, blocks))
 
     def _scaled(self, rate: Any, weights: Any, index: int) -> Any:
         if not self.relative_steps or index >= self._classifier_from:

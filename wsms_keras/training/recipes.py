@@ -168,7 +168,7 @@ RECIPES = {
         freeze_norms=True,
         probe=True,
     ),
-    "cifar": Recipe().but(flip=True),
+    "cifar": Recipe(small_start=0.75).but(flip=True, zoom=(1, 1)),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
     "resnet": WSMS_PAPER.but(
