@@ -64,7 +64,14 @@ class Unlike(keras.layers.Layer):
         return x * self.factor
 
 
-@pytest.mark.parametrize("layer", [Unlike, lambda: keras.layers.Lambda(keras.ops.erfinv)])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Unlike,
+        lambda: keras.layers.Lambda(keras.ops.erfinv),
+        lambda: keras.layers.Activation(lambda x: x * x),
+    ],
+)
 def test_a_model_that_will_not_freeze_runs_as_it_is(layer, runs):
     body = [keras.layers.Rescaling(1 / 256), odd := layer(), keras.layers.Flatten()]
     model = keras.Sequential([keras.Input(X.shape[1:]), *body, keras.layers.Dense(3, "softmax")])
@@ -72,6 +79,14 @@ def test_a_model_that_will_not_freeze_runs_as_it_is(layer, runs):
     for _ in range(3):
         assert_predicts_as_keras(model)
     assert len(X) not in runs
+
+
+def test_a_map_of_open_size_is_no_obstacle():
+    halve = keras.layers.Lambda(lambda x: x[:, ::2, ::2] / 255, output_shape=(None, None, 3))
+    top = [keras.layers.GlobalMaxPooling2D(), keras.layers.Dense(3, "softmax")]
+    assert_predicts_as_keras(
+        keras.Sequential([keras.Input(X.shape[1:]), halve, keras.layers.Conv2D(4, 3), *top])
+    )
 
 
 def test_a_frozen_model_is_freed(runs):

@@ -1,11 +1,15 @@
 """What is imported when, and what reaches the log."""
 
 import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, python
+from wsms_keras import runtime
 
 WITH_NO_FRAMEWORK = """
 import sys
@@ -57,3 +61,14 @@ def test_the_layers_are_registered_and_the_log_is_quiet_in_any_order(imports, ru
     ).stderr.split("loaded\n")
     assert after == ""
     assert before == "" or imports.startswith("import keras")
+
+
+def test_threads_that_hide_the_log_at_once_give_it_back():
+    def hide(_):
+        with runtime.routine_log_hidden():
+            time.sleep(0.001)
+
+    before = os.fstat(2)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(hide, range(100)))
+    assert os.path.samestat(before, os.fstat(2))

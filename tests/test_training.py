@@ -189,3 +189,10 @@ def test_bfloat16_is_the_default_only_where_it_gains_and_a_run_keeps_its_own(
     assert precision_for(tiny("nin")) == "mixed_bfloat16"
     assert precision_for(tiny("mobilenetv4_small")) == "float32"
     assert wk.train(tiny("nin"), folder, tmp_path, epochs=1).history == first.history
+
+
+def test_model_checkpoint_saves_a_model_that_loads(tmp_path):
+    save = keras.callbacks.ModelCheckpoint(str(tmp_path / "last.keras"))
+    result = wk.train(tiny("nin"), shapes(30), epochs=1, callbacks=[save])
+    saved = keras.saving.load_model(tmp_path / "last.keras")
+    assert_same_weights(saved.get_weights()[:3], result.model.get_weights()[:3])

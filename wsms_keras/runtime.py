@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from types import ModuleType
 # Pre-ResNet-1001 is 3,300 frames deep, and Python allows 1,000.
 RECURSION_LIMIT = 20_000
 FRAMEWORKS = ("keras", "tensorflow")
+_stderr_lock = threading.RLock()  # Without it, one thread could restore another's temporary file.
 
 # What TensorFlow and LiteRT print whatever the log level is, when nothing is wrong.
 ROUTINE = re.compile(
@@ -42,7 +44,7 @@ def prepare() -> None:
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share GPUs.
         sys.meta_path.insert(0, _watcher)
     _when_loaded(_look_for_devices)
-    _when_loaded(lambda: importlib.import_module("wsms_keras.layers"))
+    _when_loaded(_register_layers)
 
 
 def take_over_process() -> None:
@@ -106,6 +108,12 @@ def _collection_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _register_layers() -> None:
+    # If their import has begun, it is waiting for Keras, and to wait for it would be a deadlock.
+    if "wsms_keras.layers" not in sys.modules:
+        importlib.import_module("wsms_keras.layers")
+
+
 def _look_for_devices() -> None:
     """TensorFlow logs a machine with no GPU as an error, the first time that it looks."""
     import keras
@@ -122,18 +130,18 @@ def routine_log_hidden(routine: re.Pattern[bytes] = ROUTINE) -> Iterator[None]:
 
     `TF_CPP_MIN_LOG_LEVEL=0` shows everything.
     """
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0" or sys.stderr is None:
         yield
         return
-    sys.stderr.flush()
-    stderr, logger = os.dup(2), logging.getLogger("tensorflow")
 
     def is_not_routine(record: logging.LogRecord) -> bool:
         return record.levelno > logging.INFO  # In a notebook TensorFlow shows those too.
 
-    logger.addFilter(is_not_routine)
-    with tempfile.TemporaryFile() as sink:
+    with _stderr_lock, tempfile.TemporaryFile() as sink:
+        sys.stderr.flush()
+        stderr, logger = os.dup(2), logging.getLogger("tensorflow")
         os.dup2(sink.fileno(), 2)
+        logger.addFilter(is_not_routine)
         try:
             yield
         finally:

@@ -52,12 +52,13 @@ def _multiplications(graph: Graph, head: keras.Layer | None) -> int:
         elif isinstance(layer, Windows):
             looks = 1 + call.inputs[-1].shape[1]
         elif isinstance(layer, CONVOLUTIONS):
-            _, height, width, channels = call.result.shape
+            # A user's own layer may have left the size open, and then one pixel is counted.
+            height, width, channels = (side or 1 for side in call.result.shape[1:])
             per_pixel = sum(math.prod(w.shape) for w in layer.weights if "kernel" in w.name)
             reuse = channels if isinstance(layer, ChannelConv) and layer.shared else 1
             multiplications += height * width * per_pixel * reuse
         elif isinstance(layer, keras.layers.Dense) and layer is not head:
-            positions = call.result.shape[1:-1]
+            positions = [side or 1 for side in call.result.shape[1:-1]]
             multiplications += math.prod([*positions, *layer.kernel.shape]) if positions else 0
         elif isinstance(layer, Attention):
             multiplications += 2 * math.prod(call.result.shape[1:]) * call.inputs[1].shape[1]

@@ -1,6 +1,8 @@
 """Running a model on many pictures: as it is, or frozen into a faster form once that pays."""
 
 import functools
+import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +12,6 @@ import numpy as np
 from keras import ops
 
 from wsms_keras import litert, runtime
-from wsms_keras.errors import InputError, JobError
 from wsms_keras.graph.cost import multiplications_in
 from wsms_keras.graph.folding import fold
 from wsms_keras.graph.taps import as_vectors, compiled, taps_of
@@ -35,6 +36,7 @@ class Engine:
         self.ending, self.graph, self.weights = _ending_of(model), Graph.of(model), model.weights
         self._live = compiled(functools.partial(_tapped, self.graph), self.graph.input.shape[1:])
         self._frozen: Run | None = None
+        self._lock = threading.Lock()
         self._key: Any = None  # the pictures' shape and the weights, for which `_frozen` holds
         self._asked, self._can_freeze = 0, runtime.on_tensorflow_cpu()
         self._multiplications = functools.cache(functools.partial(multiplications_in, self.graph))
@@ -59,15 +61,16 @@ class Engine:
         self._asked += work * is_request
         if not pays and self._key is None:
             return self._live
-        key, earlier = (shape, self._fingerprint().numpy().tobytes()), self._key
-        if key != earlier:
-            self._frozen, self._key = None, key
-            # A model that is still being trained would be frozen anew for every job.
-            pays = pays and (earlier is None or work >= 10 * PAYS_FROM)
-        if pays and self._frozen is None:
-            self._frozen = frozen(model, shape)
-            self._can_freeze = self._frozen is not None
-        return self._frozen or self._live
+        with self._lock:
+            key, earlier = (shape, self._fingerprint().numpy().tobytes()), self._key
+            if key != earlier:
+                self._frozen, self._key = None, key
+                # A model that is still being trained would be frozen anew for every job.
+                pays = pays and (earlier is None or work >= 10 * PAYS_FROM)
+            if pays and self._frozen is None:
+                self._frozen = frozen(model, shape)
+                self._can_freeze = self._frozen is not None
+            return self._frozen or self._live
 
     @functools.cached_property
     def _fingerprint(self) -> Callable[[], Any]:
@@ -122,7 +125,8 @@ def frozen(model: keras.Model, shape: tuple[int, ...], may_convert: bool = True)
     if not (runtime.on_tensorflow_cpu() and (is_small or has_norms)):
         return None
     try:
-        folded = without_variables(fold(model, shape, taps=taps_of))
+        with warnings.catch_warnings(action="ignore"):
+            folded = without_variables(fold(model, shape, taps=taps_of))
 
         def network(images: Any) -> dict[str, Any]:
             return _as_findings(folded(images))
@@ -130,12 +134,15 @@ def frozen(model: keras.Model, shape: tuple[int, ...], may_convert: bool = True)
         run: Run = compiled(network, shape)
         if is_small:
             run = litert.Runner(litert.convert(network, (1, *shape)))
-        picture = np.random.default_rng(0).uniform(0, 255, (1, *shape)).astype("float32")
-        found, expected = run(picture), _tapped(graph, ops.convert_to_tensor(picture))
-    except (InputError, JobError, RuntimeError, ValueError):  # It has a layer that will not freeze.
+        return run if _agrees(run, graph, shape) else None
+    except Exception:  # A user's own layer can fail to be copied or converted in any way.
         return None
-    agrees = all(
+
+
+def _agrees(run: Run, graph: Graph, shape: tuple[int, ...]) -> bool:
+    picture = np.random.default_rng(0).uniform(0, 255, (1, *shape)).astype("float32")
+    found, expected = run(picture), _tapped(graph, ops.convert_to_tensor(picture))
+    return all(
         np.abs(found[name] - x).max() <= TOLERANCE * np.abs(x).max()
         for name, x in keras.tree.map_structure(np.asarray, expected).items()
     )
-    return run if agrees else None

@@ -133,6 +133,7 @@ class Fitting:
                 accuracy = keras.metrics.BinaryAccuracy("accuracy", threshold=middle)
             trainee.compile(optimizer, loss, metrics=[accuracy], auto_scale_loss=False)
             optimizer.build(trainee.trainable_variables)
+        trainee.get_compile_config = lambda: None  # so that `ModelCheckpoint` can save it
         self.devices.distribute_steps(trainee)
         return trainee
 
