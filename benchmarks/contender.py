@@ -4,7 +4,6 @@ Nothing heavy is imported at the top, since who loads TensorFlow, and when, is p
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -43,13 +42,18 @@ class Clock:
     def tick(self) -> None:
         seconds, self.left = time.perf_counter() - self.start, self.left - 1
         self.first = self.first or seconds
+        if (
+            self.left == self.calls
+        ):  # The first call of a burst wakes the process, and is not timed.
+            self.start = time.perf_counter()
         if self.left:
             return
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        # `getrusage` would count the parent's peak too.
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20
         figures = {"ms": 1000 * seconds / self.calls, "first_s": self.first, "peak_gib": peak}
         print(json.dumps(figures), flush=True)
-        self.left = self.calls = int(sys.stdin.readline() or sys.exit())
-        self.start = time.perf_counter()
+        self.calls = int(sys.stdin.readline() or sys.exit())
+        self.left = self.calls + 1
 
 
 def train(job: Job) -> None:
@@ -78,6 +82,8 @@ def ours(job: Job) -> Call:
 
     shape = None if job.model.startswith("focus_") else (job.side, job.side, 3)
     model, (x, _) = wk.create_model(job.model, CLASSES, shape, weights=None), job.pictures()
+    for weight in model.weights:  # as if trained, since showing that a model is not takes long
+        weight.assign(weight + 1e-3)
     if "features" not in job.who:
         return lambda: wk.predict(model, x)
     from wsms_keras.graph.copying import features_of

@@ -95,10 +95,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--earlier", type=Path, help="a checkout of another version, to time too")
+    parser.add_argument("--models", nargs="+", help="whose rows to replace; by default all")
     args = parser.parse_args()
     for suite in args.suites:
-        (results := tables.RESULTS / f"{suite}.csv").unlink(missing_ok=True)
-        task, calls, jobs = SUITES[suite]
+        results, (task, calls, jobs) = tables.RESULTS / f"{suite}.csv", SUITES[suite]
+        jobs = [job for job in jobs if not args.models or job[0] in args.models]
+        timed = {job[0] for job in jobs}
+        tables.replace(results, *(row for row in tables.read(results) if row["model"] not in timed))
         for name, batch, side, listed in jobs:
             contenders = tuple(who for who in listed if args.earlier or "earlier" not in who)
             with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
@@ -109,7 +112,9 @@ def main() -> None:
             for who, bursts in zip(contenders, zip(*rounds, strict=True), strict=True):
                 low, median, high = statistics.quantiles(each["ms"] for each in bursts)
                 row = {"model": name, "batch": batch, "side": side, "contender": who}
-                tables.append(results, row | bursts[-1] | {"ms": median, "iqr_ms": high - low})
+                row |= {"ms": median, "iqr_ms": high - low}
+                extra = {key: bursts[-1][key] for key in ("first_s", "peak_gib") if task == "step"}
+                tables.append(results, row | extra)
 
 
 if __name__ == "__main__":

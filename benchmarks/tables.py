@@ -20,7 +20,8 @@ def has(path: Path, row: dict[str, Any]) -> bool:
 
 def replace(path: Path, *rows: dict[str, Any]) -> None:
     path.unlink(missing_ok=True)
-    append(path, *rows)
+    if rows:
+        append(path, *rows)
 
 
 def append(path: Path, *rows: dict[str, Any]) -> None:

@@ -158,7 +158,7 @@ def test_a_users_augmentation_runs_after_the_recipes_and_is_checked():
     recipe = wk.RECIPES["cifar"].but(augmentation=invert)
     assert recipe.augmentation.flip
     split = wk.load_data(shapes(30)).splits["train"]
-    batch = Batches(split, (16, 16, 3), recipe.but(batch_size=8), 0, seed=0)[0][0]
+    batch = Batches(split, (16, 16, 3), recipe.for_images(30), 0, seed=0)[0][0]
     np.testing.assert_array_equal(batch, 255 - seen[0])
     with pytest.raises(wk.InputError, match="range of 0–255"):
         wk.train(tiny("nin"), shapes(30), augmentation=keras.layers.Rescaling(1 / 255))
@@ -196,3 +196,13 @@ def test_model_checkpoint_saves_a_model_that_loads(tmp_path):
     result = wk.train(tiny("nin"), shapes(30), epochs=1, callbacks=[save])
     saved = keras.saving.load_model(tmp_path / "last.keras")
     assert_same_weights(saved.get_weights()[:3], result.model.get_weights()[:3])
+
+
+def test_alternate_flips_show_each_side_once_in_two_epochs():
+    split = wk.load_data(shapes(30)).splits["train"]
+    recipe = wk.Recipe(batch_size=len(split), augmentation=wk.Augmentation(flip=True))
+    batches, seen = Batches(split, (16, 16, 3), recipe.but(alternate_flips=True), 0, seed=0), []
+    for epoch in 0, 1:
+        batches.start(epoch)
+        seen.append(batches[0][0][np.argsort(batches.order.ravel())])
+    np.testing.assert_allclose(seen[0], seen[1][:, :, ::-1], atol=1e-3)

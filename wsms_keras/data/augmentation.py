@@ -79,9 +79,18 @@ class Augmentation:
         return round(shape[0] * factor), round(shape[1] * factor), shape[2]
 
     def __call__(
-        self, images: np.ndarray, size: tuple[int, int], mean: np.ndarray, rng: np.random.Generator
+        self,
+        images: np.ndarray,
+        size: tuple[int, int],
+        mean: np.ndarray,
+        rng: np.random.Generator,
+        mirrored: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Return float32 images of `size`. `mean` is the colour that the model sees as zero."""
+        """Return float32 images of `size`.
+
+        `mean` is the colour that the model sees as zero. `mirrored` has a 0 or 1 for each image,
+        in place of `flip`'s random choice.
+        """
         count, full = len(images), np.array(images.shape[1:3])
         factors = np.exp(rng.uniform(np.log(self.zoom[0]), np.log(self.zoom[1]), (count, 1)))
         spans = full / np.where(rng.random((count, 1)) < self.zoom_share, factors, 1)
@@ -94,7 +103,7 @@ class Augmentation:
         moves = rng.integers(-reach, reach + 1, (count, 2))  # Whole pixels stay sharp.
         centres = full / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * room + moves * spans / size
         if self.flip:
-            spans[:, 1] *= rng.choice([-1, 1], count)
+            spans[:, 1] *= rng.choice([-1, 1], count) if mirrored is None else 1 - 2 * mirrored
         x = resample(images, centres, spans, size, mean if self.pad else background(images))
         if x.shape[-1] == 3 and (self.colour or self.lighting):
             x = self._recolour(x, rng)

@@ -17,7 +17,8 @@ def has_learnt(layer: keras.Layer) -> bool | None:
     for weight in layer.weights:
         start = getattr(layer, f"{weight.name}_initializer", None)
         if isinstance(start, CONSTANT):
-            if not np.allclose(weight.numpy(), np.array(start((), weight.dtype)), 1e-6, 0):
+            value = getattr(start, "value", float(isinstance(start, keras.initializers.Ones)))
+            if not (np.abs(weight.numpy() - value) <= 1e-6 * np.abs(value)).all():
                 return True
             verdict = False
     return verdict

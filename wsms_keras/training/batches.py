@@ -41,6 +41,7 @@ class Batches(keras.utils.PyDataset):
         source = recipe.augmentation.source_shape(view.shape)
         self.read = split.images.reader(replace(view, shape=source))
         self.weights = class_weights(split.counts, split.class_names, recipe)
+        self.phases = np.random.default_rng(seed).integers(2, size=len(split))
         self.start(epoch=0)
 
     def start(self, epoch: int) -> None:
@@ -69,7 +70,8 @@ class Batches(keras.utils.PyDataset):
         rng = np.random.default_rng([self.seed, self.epoch, step + 1, self.worker])
         pixels = self.read(self.split.rows[chosen])
         flags = self.split.flags(chosen)
-        images = self.recipe.augmentation(pixels, self.size, self.mean, rng)
+        mirrored = (self.phases[chosen] + self.epoch) % 2 if self.recipe.alternate_flips else None
+        images = self.recipe.augmentation(pixels, self.size, self.mean, rng, mirrored)
         return images, flags[:, -self.outputs :].astype("float32"), _weigh(flags, self.weights)
 
 

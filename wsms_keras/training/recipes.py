@@ -35,6 +35,8 @@ class Recipe:
         augmentation: An `Augmentation`.
         small_start: The share of the epochs that come first and see smaller pictures, which is
             quicker. A model that takes only one size sees that throughout.
+        alternate_flips: With `flip`, mirror each image in every other epoch and not at random, so
+            that a short run sees both sides equally often (Jordan, 2024).
         standardize: Normalise an untrained model's input by the data's statistics.
         freeze_norms: Freeze each BatchNormalization that is trained already.
         relative_steps: With "muon", small weights take steps as much smaller.
@@ -66,6 +68,7 @@ class Recipe:
     precision: str | None = None
     probe: bool = False
     small_start: float = 0.0
+    alternate_flips: bool = False
 
     def __post_init__(self) -> None:
         for name in "epochs", "batch_size":
@@ -168,7 +171,7 @@ RECIPES = {
         freeze_norms=True,
         probe=True,
     ),
-    "cifar": Recipe(small_start=0.75).but(flip=True, zoom=(1, 1)),
+    "cifar": Recipe(small_start=0.75, alternate_flips=True).but(flip=True, zoom=(1, 1)),
     "densenet": WSMS_PAPER.but(epochs=300, batch_size=32, schedule=tenfold_drops(150, 225, of=300)),
     "preresnet": WSMS_PAPER.but(epochs=200, batch_size=64, schedule=tenfold_drops(82, 123, of=200)),
     "resnet": WSMS_PAPER.but(
