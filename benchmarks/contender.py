@@ -42,9 +42,7 @@ class Clock:
     def tick(self) -> None:
         seconds, self.left = time.perf_counter() - self.start, self.left - 1
         self.first = self.first or seconds
-        if (
-            self.left == self.calls
-        ):  # The first call of a burst wakes the process, and is not timed.
+        if self.left == self.calls:  # A burst's first call wakes the process, and is not timed.
             self.start = time.perf_counter()
         if self.left:
             return

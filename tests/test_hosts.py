@@ -120,13 +120,13 @@ def test_the_check_refuses_what_a_server_would(how, tmp_path):
 
 
 def test_an_export_needs_no_cpp_library_and_no_tf32(trained, tmp_path, monkeypatch):
-    findings, states = Classifier.findings, []
+    finder, states = Classifier.finder, []
 
     def watched(*arguments):
         states.append(tf.config.experimental.tensor_float_32_execution_enabled())
-        return findings(*arguments)
+        return finder(*arguments)
 
-    monkeypatch.setattr(Classifier, "findings", watched)
+    monkeypatch.setattr(Classifier, "finder", watched)
     monkeypatch.setattr("ctypes.CDLL", None)
     assert wk.export_saved_model(trained, tmp_path).agreement == 1
     assert states == [False]

@@ -2,6 +2,7 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -27,6 +28,7 @@ def lights(count, seed=0):
 @pytest.fixture(scope="module", params=["preresnet29", "nin"])
 def tagger(request, tmp_path_factory):
     options = {"dropout": 0, "width": 0.15} if request.param == "nin" else {}
+    keras.utils.set_random_seed(1)
     model = tiny(request.param, NAMES, **options)
     out = tmp_path_factory.mktemp("tags")
     result = wk.train(model, lights(300)[:2], out, multi_label=True, epochs=8, verbose=False)
