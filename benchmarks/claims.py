@@ -14,11 +14,13 @@ import numpy as np
 
 from benchmarks import comparators, tables
 from benchmarks.subsets import subset
+from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.training.recipes import recipe_for
 
 # The model, where {} is the backbone, and its options.
 DESIGNS: dict[str, tuple[str, dict[str, Any]]] = {
     "plain": ("{}", {}),
+    "plain, widened": ("{}", {}),
     "wsms, 1x1": ("wsms_{}", {}),
     "wsms, 3x3": ("wsms_{}", {"integration": "3x3"}),
     "wsms, no integration": ("wsms_{}", {"integration": None}),
@@ -30,19 +32,37 @@ DESIGNS: dict[str, tuple[str, dict[str, Any]]] = {
     "cic3d": ("cic3d", {}),
     "cic3d, shared": ("cic3d", {"shared": True}),
 }
-BUDGET = ("backbone", "depth", "cic_width", "recipe", "images", "epochs", "precision")
+BUDGET = ("backbone", "depth", "cic_width", "dropout", "recipe", "rate", "images", "epochs")
+BUDGET += ("precision",)
+
+
+def width_to_match_wsms(backbone: str, **options: Any) -> int:
+    """The least at which a Pre-ResNet multiplies as much as its WSMS form."""
+
+    def cost(name: str, **more: int) -> int:
+        return wk.cost_of(wk.create_model(name, 10, **options, **more)).multiplications
+
+    target = cost(f"wsms_{backbone}")
+    return next(width for width in itertools.count(17) if cost(backbone, width=width) >= target)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def trained(
     design: str, data: wk.Data, seed: int, args: argparse.Namespace, run: Path
 ) -> Iterator[tuple[str, keras.Model]]:
     name, options = DESIGNS[design]
-    size = {"depth": args.depth} if "{}" in name else {"width": args.cic_width}
-    options = options | {option: value for option, value in size.items() if value}
+    size = given(depth=args.depth)
+    if "{}" not in name:
+        size = given(width=args.cic_width, dropout=args.dropout)
+    if design == "plain, widened":
+        size["width"] = width_to_match_wsms(args.backbone, **size)
     keras.utils.set_random_seed(seed)
-    model = wk.create_model(name.format(args.backbone), data.class_names, **options)
-    recipe = recipe_for(model, args.recipe).but(precision=args.precision)
-    recipe = recipe.but(epochs=args.epochs or recipe.epochs).for_images(len(data.splits["train"]))
+    model = wk.create_model(name.format(args.backbone), data.class_names, **options, **size)
+    changes = given(epochs=args.epochs, learning_rate=args.rate, precision=args.precision)
+    recipe = recipe_for(model, args.recipe).but(**changes).for_images(len(data.splits["train"]))
     if design in comparators.COMPARATORS:
         yield from comparators.trained(design, model, data, recipe, seed)
     else:
@@ -64,30 +84,31 @@ def main() -> None:
     parser.add_argument("--backbone", default="preresnet1001")
     parser.add_argument("--depth", type=int, help="for a shallower backbone")
     parser.add_argument("--cic-width", type=float, help="for a narrower NiN and CiC")
+    parser.add_argument("--dropout", type=float, help="of NiN and CiC")
     parser.add_argument("--recipe", default="paper", help="a recipe's name, or paper")
+    parser.add_argument("--rate", type=float, help="by default the recipe's")
     parser.add_argument("--images", type=int, help="to train on; by default all")
     parser.add_argument("--epochs", type=int, help="by default the recipe's")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--runs", type=Path, default="runs/claims", help="for checkpoints")
     parser.add_argument("--results", type=Path, default=tables.RESULTS / "claims.csv")
+    parser.add_argument("--scales", type=Path, help="a table for accuracy against size, if wanted")
     args = parser.parse_args()
     data = subset(args.source, train=args.images, validation=args.images and args.images // 20)
-    budget = {name: str(getattr(args, name) or "full") for name in BUDGET}
+    budget = dict.fromkeys(BUDGET, "default")
+    budget |= {name: str(value) for name, value in given(**vars(args)).items() if name in BUDGET}
 
     for seed, design in itertools.product(range(args.seeds), args.designs):
         if tables.has(args.results, budget | {"design": design, "seed": seed}):
             continue
-        run = args.runs / "-".join(budget.values()) / f"{design} {seed}"
-        rows = [
-            budget
-            | {
-                "design": name,
-                "seed": seed,
-                "error": 1 - wk.evaluate(model, data, whole=True).accuracy,
-            }
-            for name, model in trained(design, data.without_test(), seed, args, run)
-        ]
+        run, rows = args.runs / "-".join(budget.values()) / f"{design} {seed}", []
+        for name, model in trained(design, data.without_test(), seed, args, run):
+            row = budget | {"design": name, "seed": seed}
+            rows.append(row | {"error": 1 - wk.evaluate(model, data, whole=True).accuracy})
+            if args.scales:
+                curve = zip(SCALES, wk.scale_report(model, data).curves[0].accuracy, strict=True)
+                tables.append(args.scales, row | {f"{scale:.2f}": x for scale, x in curve})
         tables.append(args.results, *rows)
     summarise([row for row in tables.read(args.results) if budget.items() <= row.items()])
 

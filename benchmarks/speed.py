@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import platform
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import wsms_keras as wk
 from benchmarks import tables
 from benchmarks.contender import CLASSES, Job
 from benchmarks.peers_keras import stock_config
+from wsms_keras import runtime
 
 PAPERS = ("wsms_preresnet29", "wsms_densenet40_k12", "cic3d")
 BACKBONES = ("dinov2_small", "convnext_tiny", "efficientnet_b0", "mobilenetv3_large")
@@ -89,6 +91,12 @@ def prepare(job: Job, contenders: tuple[str, ...]) -> None:
         wk.export_onnx(model, Path(job.folder, "model.onnx"), verbose=False)
 
 
+def can_enter(who: str, args: argparse.Namespace) -> bool:
+    if "autocast" in who or "float32" in who:  # Without the instructions, all run in float32.
+        return runtime.has_fast_bfloat16()
+    return bool(args.earlier) or "earlier" not in who
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
@@ -96,23 +104,23 @@ def main() -> None:
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--earlier", type=Path, help="a checkout of another version, to time too")
     parser.add_argument("--models", nargs="+", help="whose rows to replace; by default all")
+    parser.add_argument("--cpu", default=platform.machine(), help="its name, for the table")
     args = parser.parse_args()
     for suite in args.suites:
         results, (task, calls, jobs) = tables.RESULTS / f"{suite}.csv", SUITES[suite]
-        jobs = [job for job in jobs if not args.models or job[0] in args.models]
-        timed = {job[0] for job in jobs}
-        tables.replace(results, *(row for row in tables.read(results) if row["model"] not in timed))
         for name, batch, side, listed in jobs:
-            contenders = tuple(who for who in listed if args.earlier or "earlier" not in who)
+            if args.models and name not in args.models:
+                continue
+            contenders = tuple(who for who in listed if can_enter(who, args))
             with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
                 prepare(job := Job(task, name, batch, side, "", folder), contenders)
                 entrants = (started(job._replace(who=who), args) for who in contenders)
                 processes = list(map(stack.enter_context, entrants))
                 rounds = [[burst(each, calls) for each in processes] for _ in range(args.rounds)]
+            tables.drop(results, key := {"cpu": args.cpu, "model": name, "side": side})
             for who, bursts in zip(contenders, zip(*rounds, strict=True), strict=True):
                 low, median, high = statistics.quantiles(each["ms"] for each in bursts)
-                row = {"model": name, "batch": batch, "side": side, "contender": who}
-                row |= {"ms": median, "iqr_ms": high - low}
+                row = key | {"batch": batch, "contender": who, "ms": median, "iqr_ms": high - low}
                 extra = {key: bursts[-1][key] for key in ("first_s", "peak_gib") if task == "step"}
                 tables.append(results, row | extra)
 

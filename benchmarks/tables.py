@@ -15,7 +15,16 @@ def read(path: Path) -> list[dict[str, str]]:
 
 
 def has(path: Path, row: dict[str, Any]) -> bool:
-    return any(all(done[key] == str(value) for key, value in row.items()) for done in read(path))
+    return any(_matches(done, row) for done in read(path))
+
+
+def drop(path: Path, row: dict[str, Any]) -> None:
+    """Remove the rows that have these values."""
+    replace(path, *(done for done in read(path) if not _matches(done, row)))
+
+
+def _matches(done: dict[str, str], row: dict[str, Any]) -> bool:
+    return all(done[key] == str(value) for key, value in row.items())
 
 
 def replace(path: Path, *rows: dict[str, Any]) -> None:

@@ -3,6 +3,8 @@ import os
 import hypothesis
 import pytest
 
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as for the command, on any processor
+
 import wsms_keras as wk
 
 # isort: split

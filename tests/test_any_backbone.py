@@ -154,7 +154,7 @@ def test_other_things_that_are_no_backbone_are_refused():
 )
 def test_every_family_in_keras_applications(name, tmp_path):
     build, module = getattr(applications, name), getattr(applications, FAMILIES[name])
-    x = shapes(1, side=225)[0].astype("float32")
+    x = shapes(2, side=225)[0].astype("float32")
     bare = as_if_trained(build(include_top=False, weights=None, input_shape=x.shape[1:]))
     staged = wk.wsms(bare, classes=5)
 

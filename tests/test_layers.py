@@ -119,12 +119,45 @@ def test_joint_norm_uses_the_statistics_of_all_levels():
     np.testing.assert_allclose(layer([large], training=False)[0], second, atol=1e-4)
 
 
+ONEDNN_AT_IMPORT = """
+import os, pathlib, sys
+pathlib.Path.read_text, read = lambda *_, **__: sys.argv[1], pathlib.Path.read_text
+from wsms_keras import runtime
+pathlib.Path.read_text = read
+print(os.environ.get("TF_ENABLE_ONEDNN_OPTS"))
+runtime.take_over_process()
+print(runtime.on_onednn())
+"""
+
+
 @pytest.mark.parametrize(
-    ("env", "fused"), [({"TF_ENABLE_ONEDNN_OPTS": "0"}, "False"), ({}, "True")]
+    ("flags", "env", "printed"),
+    [
+        ("avx2 avx512bw", {"TF_ENABLE_ONEDNN_OPTS": "0"}, ["0", "False"]),
+        ("avx2 avx512bw", {}, ["1", "True"]),
+        ("avx2", {}, ["None", "True"]),
+    ],
 )
-def test_import_is_silent_and_respects_the_users_onednn_setting(env, fused):
-    done = python("-c", "import wsms_keras; print(wsms_keras.runtime.on_onednn())", **env)
-    assert (done.stdout.strip(), done.stderr) == (fused, "")
+def test_import_is_silent_and_turns_onednn_on_only_where_it_can_do_no_harm(flags, env, printed):
+    done = python("-c", ONEDNN_AT_IMPORT, flags, **env)
+    assert (done.stdout.split(), done.stderr) == (printed, "")
+
+
+ONE_PICTURE = """
+import sys, numpy as np, wsms_keras as wk
+wk.runtime.has_avx512 = lambda: False
+model, x = wk.create_model("nin", 3, width=0.1), np.full((3, 32, 32, 3), 99, "uint8")
+one, several = (wk.embed(model, batch) for batch in (x[:1], x))
+np.testing.assert_allclose(one, several[:1], atol=1e-5)
+wk.predict(model, x[0]), wk.explain(model, x[0], sys.argv[1])
+"""
+
+
+def test_one_picture_never_meets_onednns_reference_convolution(tmp_path):
+    env = {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_MAX_CPU_ISA": "AVX2", "ONEDNN_VERBOSE": "1"}
+    kernels = python("-c", ONE_PICTURE, tmp_path, **env).stdout
+    assert "convolution,brg" in kernels
+    assert "convolution,ref" not in kernels
 
 
 WITHOUT_ONEDNN = """

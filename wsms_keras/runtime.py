@@ -35,11 +35,13 @@ RECORD_START = re.compile(rb"^(?=[IWEF]\d{4} |[A-Z]{4,}: |fully_quantize|Traceba
 def prepare() -> None:
     """Have Keras load with oneDNN on and no INFO lines in the log, unless the user chose otherwise.
 
+    Without AVX-512, oneDNN would slow the user's own calls on one picture: see `never_alone`.
     Our layers are registered as soon as it has loaded, so that `keras.saving` knows them.
     """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     if not _is_loaded():  # Otherwise TensorFlow has read its variables already.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        if has_avx512():
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share GPUs.
         sys.meta_path.insert(0, _watcher)
@@ -52,8 +54,9 @@ def take_over_process() -> None:
     warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
     for name in "tensorflow", "absl":
         _when_loaded(lambda name=name: logging.getLogger(name).setLevel(logging.ERROR))  # type: ignore[misc]
-    if not _is_loaded():  # Each full collection would walk TensorFlow's million objects again.
-        _when_loaded(gc.freeze)
+    if not _is_loaded():
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Here every call is ours.
+        _when_loaded(gc.freeze)  # Or each full collection walks TensorFlow's million objects.
 
 
 class _Watcher:
@@ -193,10 +196,19 @@ def on_tensorflow_cpu() -> bool:
 
 
 @functools.cache
+def _cpu_flags() -> str:
+    """Empty on any system but Linux."""
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""
+
+
+def has_avx512() -> bool:
+    return "avx512bw" in _cpu_flags()
+
+
 def has_fast_bfloat16() -> bool:
     """Whether TensorFlow runs on a processor that has bfloat16 instructions."""
-    flags = Path("/proc/cpuinfo")
-    return on_onednn() and flags.exists() and "_bf16" in flags.read_text()
+    return on_onednn() and "_bf16" in _cpu_flags()
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.known import decoded
 from wsms_keras.graph.inference import Engine, Run
 from wsms_keras.graph.intake import card_of
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
 from wsms_keras.layers.likeness import likeness
 from wsms_keras.transforms.focusing import is_focused, vote_of
@@ -123,7 +124,7 @@ class Classifier:
         return found
 
     def _scores(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        return {"scores": self.model.predict_on_batch(images).astype("float32")}
+        return {"scores": never_alone(self.model.predict_on_batch, images).astype("float32")}
 
     def _run_for(self, images: int, is_request: bool = False) -> Run:
         images = 0 if is_focused(self.card) else images  # Its pictures have no one shape.

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Tokens
 
@@ -28,8 +29,7 @@ def heat_maps(
         _traced[model] = key, _trace(Graph.of(model, images.shape[1:]), are_logits)
     if (evidence_for := _traced[model][1]) is None:
         return None
-    arguments = ops.convert_to_tensor(images, "float32"), ops.convert_to_tensor(classes, "int32")
-    heat = np.maximum(evidence_for(*arguments).numpy(), 0)
+    heat = np.maximum(never_alone(evidence_for, np.float32(images), np.int32(classes)), 0)
     return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)
 
 

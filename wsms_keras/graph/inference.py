@@ -14,6 +14,7 @@ from keras import ops
 from wsms_keras import litert, runtime
 from wsms_keras.graph.cost import multiplications_in
 from wsms_keras.graph.folding import fold
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.graph.taps import as_vectors, compiled, taps_of
 from wsms_keras.graph.tracing import Graph
 
@@ -141,7 +142,8 @@ def frozen(model: keras.Model, shape: tuple[int, ...], may_convert: bool = True)
 
 def _agrees(run: Run, graph: Graph, shape: tuple[int, ...]) -> bool:
     picture = np.random.default_rng(0).uniform(0, 255, (1, *shape)).astype("float32")
-    found, expected = run(picture), _tapped(graph, ops.convert_to_tensor(picture))
+    found = run(picture)
+    expected = never_alone(lambda x: _tapped(graph, ops.convert_to_tensor(x)), picture)
     return all(
         np.abs(found[name] - x).max() <= TOLERANCE * np.abs(x).max()
         for name, x in keras.tree.map_structure(np.asarray, expected).items()

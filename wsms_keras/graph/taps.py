@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Vote
 
@@ -42,6 +43,8 @@ def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> C
         spec = tf.TensorSpec((None, *shape))
         return tf.function(function, autograph=False).get_concrete_function(spec)
 
-    return lambda images: keras.tree.map_structure(
-        ops.convert_to_numpy, traced()(ops.convert_to_tensor(images, "float32"))
-    )
+    def run(images: Any) -> Any:
+        found = traced()(ops.convert_to_tensor(images, "float32"))
+        return keras.tree.map_structure(ops.convert_to_numpy, found)
+
+    return functools.partial(never_alone, run)

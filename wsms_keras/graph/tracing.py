@@ -10,6 +10,7 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from wsms_keras.errors import InputError
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.layers import JointBatchNormalization, Preprocess
 
 DEFAULT_SIZE = 224
@@ -118,7 +119,11 @@ class Graph:
 
     def run(self, x: np.ndarray) -> np.ndarray:
         """The graph's output for a batch, without compiling it."""
-        result = self.infer(keras.ops.convert_to_tensor(x, "float32"))[id(self.output)]
+
+        def output_for(batch: np.ndarray) -> Any:
+            return self.infer(keras.ops.convert_to_tensor(batch, "float32"))[id(self.output)]
+
+        result = never_alone(output_for, x)
         return keras.ops.convert_to_numpy(keras.ops.cast(result, "float32"))
 
     def prelude(self) -> "Graph":

@@ -35,7 +35,7 @@ class Scout(keras.layers.Layer):
 
     Example:
         >>> model = wk.create_model("focus_nin", width=0.1, windows=2)
-        >>> model.get_layer("focus_scout").output["boxes"].shape
+        >>> model.get_layer("focus_scout")(keras.Input((None, None, 3)))["boxes"].shape
         (None, 2, 4)
     """
 

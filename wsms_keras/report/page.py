@@ -45,8 +45,9 @@ class Report:
         settings: Those that differ among them, with each model's value.
 
     Example:
-        >>> wk.make_report(wk.create_model("nin", 10, width=0.1), "digits").evaluation.scored
-        'the test split'
+        >>> report = wk.make_report(wk.create_model("nin", 10, width=0.1), "digits")
+        >>> "the test split" in report.evaluation.scored
+        True
     """
 
     classifier: Classifier

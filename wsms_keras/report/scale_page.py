@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from wsms_keras.evaluation.scales import Curve
 from wsms_keras.evaluation.scenes import Ground
+from wsms_keras.graph.singles import never_alone
 from wsms_keras.report import drawing, markup
 from wsms_keras.report.markup import MOST_CLASSES
 from wsms_keras.report.plots import embedding_plot
@@ -124,7 +125,7 @@ def _embedding(report: Contents, curve: Curve) -> dict[str, Any] | None:
     pooled = {FEATURE_LAYERS[x.name]: keras.ops.mean(x.output, axis=(1, 2)) for x in layers}
     probe = keras.Model(model.inputs[0], pooled)
     batches = [
-        probe.predict_on_batch(pixels.astype("float32"))
+        never_alone(probe.predict_on_batch, pixels.astype("float32"))
         for scale in scales
         for pixels in report.ground.zoomed(images, curve.classifier.view, scale)
     ]
