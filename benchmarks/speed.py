@@ -61,7 +61,8 @@ SETTLE = 0.05  # seconds, for the last contender's threads to stop spinning
 def started(job: Job, args: argparse.Namespace) -> Iterator[subprocess.Popen]:
     """Warmed up, and waiting for its first turn."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
-    env |= {"TF_ENABLE_ONEDNN_OPTS": "0"} if "onednn_off" in job.who else {}
+    if job.who.startswith("ours"):  # The command turns it on, where an import may not.
+        env["TF_ENABLE_ONEDNN_OPTS"] = "0" if "onednn_off" in job.who else "1"
     if "earlier" in job.who:
         env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": f"{args.earlier}{os.pathsep}{Path.cwd()}"}
     python = args.torch_python if "torch" in job.who else sys.executable
@@ -92,6 +93,8 @@ def prepare(job: Job, contenders: tuple[str, ...]) -> None:
 
 
 def can_enter(who: str, args: argparse.Namespace) -> bool:
+    if who in args.without:
+        return False
     if "autocast" in who or "float32" in who:  # Without the instructions, all run in float32.
         return runtime.has_fast_bfloat16()
     return bool(args.earlier) or "earlier" not in who
@@ -104,6 +107,7 @@ def main() -> None:
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--earlier", type=Path, help="a checkout of another version, to time too")
     parser.add_argument("--models", nargs="+", help="whose rows to replace; by default all")
+    parser.add_argument("--without", nargs="+", default=(), help="contenders to leave out")
     parser.add_argument("--cpu", default=platform.machine(), help="its name, for the table")
     args = parser.parse_args()
     for suite in args.suites:

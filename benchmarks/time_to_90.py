@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ def main() -> None:
     parser.add_argument("--checkout", type=Path, default=".", help="of the version to time")
     parser.add_argument("--version", default="today", help="its name, for the table")
     parser.add_argument("--run", type=Path, help="a new folder, to keep the run")
+    parser.add_argument("--cpu", default=platform.machine(), help="its name, for the table")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         run, source = (args.run or Path(scratch, "run")).resolve(), args.source.resolve()
@@ -25,7 +27,7 @@ def main() -> None:
         command += ["--recipe", "cifar", "--epochs", args.epochs, "--data", source, "--out", run]
         start, cold = time.perf_counter(), os.environ | {"WSMS_KERAS_CACHE": scratch}
         subprocess.run(command, cwd=args.checkout, env=cold, check=True)
-        row = {"version": args.version, "epochs": args.epochs}
+        row = {"cpu": args.cpu, "version": args.version, "epochs": args.epochs}
         row |= {
             "cores": len(os.sched_getaffinity(0)),
             "minutes": (time.perf_counter() - start) / 60,
