@@ -7,6 +7,7 @@ from tests.helpers import CLASSES, assert_same_weights, python, shapes, tiny, wr
 from wsms_keras import runtime
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.training.batches import Batches
+from wsms_keras.training.callbacks import Progress
 from wsms_keras.training.distribution import Devices
 from wsms_keras.training.optimizers import optimizer_for
 from wsms_keras.training.precision import default_precision
@@ -206,3 +207,11 @@ def test_alternate_flips_show_each_side_once_in_two_epochs():
         batches.start(epoch)
         seen.append(batches[0][0][np.argsort(batches.order.ravel())])
     np.testing.assert_allclose(seen[0], seen[1][:, :, ::-1], atol=1e-3)
+
+
+def test_the_time_left_allows_for_a_small_start(capsys, monkeypatch):
+    progress = Progress(first_epoch=0, pixels=[16 * 16, 32 * 32, 32 * 32], steps=1)
+    progress.on_train_begin()
+    monkeypatch.setattr("time.monotonic", lambda: progress.began + 10.01)
+    progress.on_epoch_end(0, {"loss": 1, "accuracy": 1, "val_accuracy": 1})
+    assert capsys.readouterr().err.endswith("01:20 left\n")

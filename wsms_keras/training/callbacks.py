@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -13,32 +13,39 @@ from wsms_keras.progress import tqdm
 
 
 class Progress(keras.callbacks.Callback):
-    """A bar over the whole run on a terminal, and a line an epoch anywhere."""
+    """A bar over the whole run on a terminal, and a line an epoch anywhere.
 
-    def __init__(self, first_epoch: int, epochs: int, steps: int) -> None:
+    Both reckon by `pixels`, those of a picture in each epoch, since small pictures go faster.
+    """
+
+    def __init__(self, first_epoch: int, pixels: Sequence[int], steps: int) -> None:
         super().__init__()
-        self.first_epoch, self.epochs, self.steps = first_epoch, epochs, steps
+        self.first_epoch, self.pixels, self.steps = first_epoch, pixels, steps
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.began = time.monotonic()
         self.bar = tqdm(
-            initial=self.first_epoch * self.steps,
-            total=self.epochs * self.steps,
-            unit="step",
+            initial=sum(self.pixels[: self.first_epoch]) * self.steps,
+            total=sum(self.pixels) * self.steps,
+            bar_format="{l_bar}{bar}| {elapsed}, and {remaining} left",
             leave=False,
             disable=None,
         )
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = epoch
+
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.bar.update()
+        self.bar.update(self.pixels[self.epoch])
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        each = (time.monotonic() - self.began) / (epoch + 1 - self.first_epoch)
+        done, coming = self.pixels[self.first_epoch : epoch + 1], self.pixels[epoch + 1 :]
+        seconds = (time.monotonic() - self.began) * sum(coming) / sum(done)
         validation = logs.get("val_mean_average_precision", logs["val_accuracy"])
         tqdm.write(
-            f"Epoch {epoch + 1}/{self.epochs}  loss {logs['loss']:.3f}  "
+            f"Epoch {epoch + 1}/{len(self.pixels)}  loss {logs['loss']:.3f}  "
             f"accuracy {logs['accuracy']:.1%}  validation {validation:.1%}  "
-            f"{tqdm.format_interval(each * (self.epochs - epoch - 1))} left",
+            f"{tqdm.format_interval(seconds)} left",
             file=sys.stderr,
         )
 

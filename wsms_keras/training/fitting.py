@@ -84,7 +84,8 @@ class Fitting:
         # After the user's callbacks, which may set the learning rate.
         last = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: self._save())
         if verbose:
-            ours.append(Progress(done, self.epochs, len(self.batches)))
+            sizes = (self.recipe.size_in(i, self.batches.shape[:2]) for i in range(self.epochs))
+            ours.append(Progress(done, list(map(math.prod, sizes)), len(self.batches)))
             if done:
                 print(f"Resuming after epoch {done}.", file=sys.stderr)
         try:
