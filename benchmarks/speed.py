@@ -63,8 +63,9 @@ def started(job: Job, args: argparse.Namespace) -> Iterator[subprocess.Popen]:
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
     if job.who.startswith("ours"):  # The command turns it on, where an import may not.
         env["TF_ENABLE_ONEDNN_OPTS"] = "0" if "onednn_off" in job.who else "1"
-    if "earlier" in job.who:
-        env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": f"{args.earlier}{os.pathsep}{Path.cwd()}"}
+    if "earlier" in job.who:  # That checkout's package, with this one's benchmarks.
+        Path(job.folder, "wsms_keras").symlink_to(args.earlier.resolve() / "wsms_keras")
+        env |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": f"{job.folder}{os.pathsep}{Path.cwd()}"}
     python = args.torch_python if "torch" in job.who else sys.executable
     command = [python, "-m", "benchmarks.contender", json.dumps(job)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -1,5 +1,6 @@
 """Results as CSV files, from which an interrupted benchmark resumes."""
 
+import contextlib
 import csv
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,8 @@ def has(path: Path, row: dict[str, Any]) -> bool:
 
 def drop(path: Path, row: dict[str, Any]) -> None:
     """Remove the rows that have these values."""
-    replace(path, *(done for done in read(path) if not _matches(done, row)))
+    with contextlib.redirect_stdout(None):  # The rows that stay are not news.
+        replace(path, *(done for done in read(path) if not _matches(done, row)))
 
 
 def _matches(done: dict[str, str], row: dict[str, Any]) -> bool:

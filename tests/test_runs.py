@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import signal
 
 import keras
@@ -36,8 +37,10 @@ def test_a_run_folder_holds_the_whole_record(unbroken):
 
 
 def test_killed_twice_it_ends_as_an_unbroken_run_does(unbroken, tmp_path):
+    same_kernels = {"TF_ENABLE_ONEDNN_OPTS": os.environ["TF_ENABLE_ONEDNN_OPTS"]}
     for how, epochs_kept in ("die-training", 1), ("die-writing", 2):
-        assert python("-m", "tests.job", tmp_path, how, check=False).returncode == -signal.SIGKILL
+        killed = python("-m", "tests.job", tmp_path, how, check=False, **same_kernels)
+        assert killed.returncode == -signal.SIGKILL
         assert len(RunFolder(tmp_path).load().history) == epochs_kept
     resumed, expected = job.train(tmp_path), unbroken[1]
     assert (resumed.history, resumed.best_epoch) == (expected.history, expected.best_epoch)

@@ -29,7 +29,8 @@ def heat_maps(
         _traced[model] = key, _trace(Graph.of(model, images.shape[1:]), are_logits)
     if (evidence_for := _traced[model][1]) is None:
         return None
-    heat = np.maximum(never_alone(evidence_for, np.float32(images), np.int32(classes)), 0)
+    batches = np.asarray(images, "float32"), np.asarray(classes, "int32")
+    heat = np.maximum(never_alone(evidence_for, *batches), 0)
     return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)
 
 
