@@ -27,7 +27,7 @@ def export(
     keep: Keep = None,
     quantize: Annotated[str | None, typer.Option(help="TFLite: float16 or int8.")] = None,
     keep_shared: Annotated[
-        bool, typer.Option("--keep-shared", help="TFLite: a smaller but slower file.")
+        bool, typer.Option("--keep-shared", help="TFLite: store shared kernels once.")
     ] = False,
     rgb: Annotated[bool, typer.Option("--rgb", help="TFLite: a grey model takes RGB.")] = False,
     box: Annotated[bool, typer.Option("--box", help="TFLite: add a focus model's box.")] = False,

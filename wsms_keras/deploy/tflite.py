@@ -50,7 +50,7 @@ def export_tflite(
         quantize: None, "float16" or "int8". Where int8 throughout would change the answers, only
             the weights become int8, or failing that float16. The result's `form` says which.
         data: Labelled images for the check. int8 needs them, to calibrate on as well.
-        keep_shared: Store each shared kernel once, for a smaller but slower file.
+        keep_shared: Store each shared kernel once, for a smaller file.
         rgb: Make a grey model take RGB, which MediaPipe needs.
         box, known: Add these outputs. A host for plain classifiers refuses such a file.
         size: The (height, width) of a focus model's input. By default 1,024 by 1,024.
