@@ -14,6 +14,8 @@ import numpy as np
 
 from benchmarks import comparators, tables
 from benchmarks.subsets import subset
+from wsms_keras import runtime
+from wsms_keras.cli.options import assignments
 from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.training.recipes import recipe_for
 
@@ -32,8 +34,7 @@ DESIGNS: dict[str, tuple[str, dict[str, Any]]] = {
     "cic3d": ("cic3d", {}),
     "cic3d, shared": ("cic3d", {"shared": True}),
 }
-BUDGET = ("backbone", "depth", "cic_width", "dropout", "recipe", "rate", "images", "epochs")
-BUDGET += ("precision",)
+BUDGET = ("backbone", "depth", "cic_width", "dropout", "images", "recipe")
 
 
 def width_to_match_wsms(backbone: str, **options: Any) -> int:
@@ -61,8 +62,8 @@ def trained(
         size["width"] = width_to_match_wsms(args.backbone, **size)
     keras.utils.set_random_seed(seed)
     model = wk.create_model(name.format(args.backbone), data.class_names, **options, **size)
-    changes = given(epochs=args.epochs, learning_rate=args.rate, precision=args.precision)
-    recipe = recipe_for(model, args.recipe).but(**changes).for_images(len(data.splits["train"]))
+    recipe = recipe_for(model, args.recipe).but(**{"precision": "float32"} | assignments(args.set))
+    recipe = recipe.for_images(len(data.splits["train"]))
     if design in comparators.COMPARATORS:
         yield from comparators.trained(design, model, data, recipe, seed)
     else:
@@ -86,11 +87,9 @@ def main() -> None:
     parser.add_argument("--cic-width", type=float, help="for a narrower NiN and CiC")
     parser.add_argument("--dropout", type=float, help="of NiN and CiC")
     parser.add_argument("--recipe", default="paper", help="a recipe's name, or paper")
-    parser.add_argument("--rate", type=float, help="by default the recipe's")
+    parser.add_argument("--set", nargs="+", default=[], help="changes to it, such as epochs=20")
     parser.add_argument("--images", type=int, help="to train on; by default all")
-    parser.add_argument("--epochs", type=int, help="by default the recipe's")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--runs", type=Path, default="runs/claims", help="for checkpoints")
     parser.add_argument("--results", type=Path, default=tables.RESULTS / "claims.csv")
     parser.add_argument("--scales", type=Path, help="a table for accuracy against size, if wanted")
@@ -98,8 +97,10 @@ def main() -> None:
     data = subset(args.source, train=args.images, validation=args.images and args.images // 20)
     budget = dict.fromkeys(BUDGET, "default")
     budget |= {name: str(value) for name, value in given(**vars(args)).items() if name in BUDGET}
+    budget["changes"] = " ".join(sorted(args.set)) or "none"
+    budget["device"] = f"{keras.backend.backend()} on {runtime.device_text()}"
 
-    for seed, design in itertools.product(range(args.seeds), args.designs):
+    for seed, design in itertools.product(args.seeds, args.designs):
         if tables.has(args.results, budget | {"design": design, "seed": seed}):
             continue
         run, rows = args.runs / "-".join(budget.values()) / f"{design} {seed}", []

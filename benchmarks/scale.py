@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import wsms_keras as wk
@@ -12,56 +11,42 @@ import wsms_keras as wk
 import keras
 import numpy as np
 
-from benchmarks import comparators, fashion, tables
+from benchmarks import fashion, tables
 from benchmarks.subsets import subset
 from wsms_keras.evaluation.scales import SCALES
 from wsms_keras.models import parts
 from wsms_keras.report.plots import accuracy_plot
 
-ZOOMED = tuple(
-    f"{kind}, zoom" for kind in ("pooled", "strided", "plain", "longer", "soft maximum", "wsms")
-)
-ONE_SIZE = ("wsms", "plain", "ms-net", *comparators.COMPARATORS)
-PLOTTED = ("plain", "wsms", "plain, zoom", "wsms, zoom", "longer, zoom", "pooled, zoom")
+DESIGNS = ("plain", "wsms", "plain, zoom", "wsms, zoom", "longer, zoom", "pooled, zoom")
 # A quarter of the arithmetic buys four times the epochs. On a CPU those take twice the time, which
 # "longer" gives the plain network too.
-MORE_EPOCHS = {"pooled": 4, "strided": 4, "longer": 2}
-# The pooled model trains on one level, 0.5. Both of these were chosen on held-out training images.
-POOLED_LEVELS, BEST_SINGLE_LEVEL = (0.35, 0.5, 1), 0.6
+MORE_EPOCHS = {"pooled": 4, "longer": 2}
+POOLED_LEVELS = (0.35, 0.5, 1)  # chosen on held-out training images. It trains on 0.5 alone.
 
 
-def small_network(shape: tuple[int, int, int], stride: int = 1) -> keras.Model:
+def small_network(shape: tuple[int, int, int]) -> keras.Model:
     """Eight layers, which see the whole canvas. Six layers of the same cost do far worse at 2×."""
     images, x = parts.image_input(shape)
     for block, width in enumerate((16, 32, 48, 64), start=1):
         if block > 1:
             x = keras.layers.MaxPooling2D(2, padding="same")(x)
         for name in f"block{block}_a", f"block{block}_b":
-            x = parts.conv(x, width, 3, name, stride=stride if name == "block1_a" else 1)
-            x = parts.norm_relu(x, name)
+            x = parts.norm_relu(parts.conv(x, width, 3, name), name)
         x = parts.end_block(x, block)
     return parts.model(images, parts.classify(x, 10), 10, name="small", family="small")
 
 
-def trained(
-    design: str, data: wk.Data, recipe: wk.Recipe, seed: int
-) -> Iterator[tuple[str, keras.Model]]:
+def trained(design: str, data: wk.Data, recipe: wk.Recipe, seed: int) -> keras.Model:
     keras.utils.set_random_seed(seed)
     kind = design.removesuffix(", zoom")
-    model = small_network(data.input_shape, stride=2 if kind == "strided" else 1)
-    if kind in comparators.COMPARATORS:
-        yield from comparators.trained(kind, model, data, recipe, seed)
-        return
-    if kind in ("wsms", "ms-net"):
-        model = wk.wsms(model, share=kind == "wsms")
-    elif kind not in ("plain", "longer"):
-        model = wk.scale_pool(model, zooms=[0.5 if kind == "pooled" else 1])
+    model = small_network(data.input_shape)
+    if kind == "wsms":
+        model = wk.wsms(model)
+    elif kind == "pooled":
+        model = wk.scale_pool(model, zooms=[0.5])
     recipe = recipe.but(epochs=MORE_EPOCHS.get(kind, 1) * recipe.epochs)
     wk.train(model, data, recipe=recipe, seed=seed, verbose=False)
-    if kind == "pooled":
-        yield "one level, zoom", wk.with_zooms(model, [BEST_SINGLE_LEVEL])
-        model = wk.with_zooms(model, POOLED_LEVELS)
-    yield design, model
+    return wk.with_zooms(model, POOLED_LEVELS) if kind == "pooled" else model
 
 
 def summarise(rows: list[dict[str, str]], picture: Path) -> None:
@@ -73,20 +58,17 @@ def summarise(rows: list[dict[str, str]], picture: Path) -> None:
         )
         curves[design] = mean, _, _ = runs.mean(axis=0), runs.min(axis=0), runs.max(axis=0)
         cells = (*mean[[0, 4, 8]], mean.mean(), mean.min(), np.ptp(mean), np.ptp(runs.mean(axis=1)))
-        seconds = [r["training_seconds"] for r in rows if r["design"] == design][-1] or "–"
+        seconds = [r["training_seconds"] for r in rows if r["design"] == design][-1]
         figures = " | ".join(f"{100 * cell:.1f}" for cell in cells)
         print(f"| {design} | {figures} | {len(runs)} | {seconds} |")
-    shown = {design: curves[design] for design in PLOTTED if design in curves}
-    accuracy_plot(SCALES, shown).savefig(picture, dpi=110)
+    accuracy_plot(SCALES, curves).savefig(picture, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", choices=("fashion", "cifar10"))
     parser.add_argument("source", help="the folder of IDX files, or what load_data takes")
-    parser.add_argument(
-        "--designs", nargs="+", default=ZOOMED + ONE_SIZE, choices=ZOOMED + ONE_SIZE
-    )
+    parser.add_argument("--designs", nargs="+", default=DESIGNS, choices=DESIGNS)
     parser.add_argument("--images", type=int, default=20_000)
     parser.add_argument("--test-images", type=int, default=2000)
     parser.add_argument("--epochs", type=int, default=2)
@@ -117,18 +99,14 @@ def main() -> None:
     for seed, design in itertools.product(range(args.seeds), args.designs):
         if tables.has(results, budget | {"design": design, "seed": seed}):
             continue
-        changes = {"zoom": (0.5, 2), "shift": 1 / 8} if design in ZOOMED else moved
+        changes = {"zoom": (0.5, 2), "shift": 1 / 8} if design.endswith("zoom") else moved
         recipe = base.but(augmentation=wk.Augmentation(flip=True, **changes))
         start = time.perf_counter()
-        models = dict(trained(design, data.without_test(), recipe, seed))
-        common = budget | {"seed": seed, "training_seconds": round(time.perf_counter() - start)}
-        rows = [
-            common
-            | {"design": name, "multiplications": wk.cost_of(model, data.input_shape)[1]}
-            | {f"{scale:.2f}": each for scale, each in zip(SCALES, accuracy(model), strict=True)}
-            for name, model in models.items()
-        ]
-        tables.append(results, *rows)
+        model = trained(design, data.without_test(), recipe, seed)
+        row = budget | {"seed": seed, "training_seconds": round(time.perf_counter() - start)}
+        row |= {"design": design, "multiplications": wk.cost_of(model, data.input_shape)[1]}
+        curve = zip(SCALES, accuracy(model), strict=True)
+        tables.append(results, row | {f"{scale:.2f}": each for scale, each in curve})
     rows = [row for row in tables.read(results) if budget.items() <= row.items()]
     summarise(rows, Path(__file__).parent.parent / f"docs/scale_{args.dataset}.png")
 

@@ -63,7 +63,7 @@ def test_the_claims_command_runs_the_papers_recipes_and_resumes(tmp_path):
     x, y = shapes(120, side=32)
     np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x[:9], y_test=y[:9])
     words = ["-m", "benchmarks.claims", tmp_path / "data.npz", "--depth=11", "--cic-width=0.05"]
-    words += ["--epochs=1", "--seeds=1", "--runs", tmp_path, "--results", tmp_path / "claims.csv"]
+    words += ["--set=epochs=1", "--seeds=0", "--runs", tmp_path, "--results", tmp_path / "a.csv"]
     words += ["--designs", "scaling augmentation", "extra heads"]
     python(*words)
     assert python(*words, "cic3d, shared").stdout.count("| 1 |") == 4

@@ -122,11 +122,13 @@ class Split:
         most = max(most, 3 * len(self.class_names))
         return self.subset(np.sort(order[np.argsort(ranks, kind="stable")[:most]]))
 
-    def batches(self, view: View | ImageShape, cache: bool = True) -> Iterator[np.ndarray]:
+    def batches(
+        self, view: View | ImageShape, cache: bool = True, for_gpu: bool = False
+    ) -> Iterator[np.ndarray]:
         """All the images in order. Filling the cache decodes those of the whole source."""
         if (view := View.of(view)).original or not cache:
             return batched(self.images.each(self.rows, view), view)
-        read, size = self.images.reader(view), inference_batch_size(view)
+        read, size = self.images.reader(view), inference_batch_size(view, for_gpu)
         return (read(self.rows[i : i + size]) for i in range(0, len(self), size))
 
     def digests(self, view: View | ImageShape) -> np.ndarray:
@@ -175,9 +177,10 @@ def share_of(count: int, fraction: float) -> int:
     return min(max(1, round(fraction * count)), count - 1)
 
 
-def inference_batch_size(view: View) -> int:
-    """Small enough to stay in the processor's cache. Originals differ in size, and go alone."""
-    return 1 if view.original else int(np.clip(2**16 // (view.shape[0] * view.shape[1]), 8, 256))
+def inference_batch_size(view: View, for_gpu: bool = False) -> int:
+    """What fits a processor's cache, or keeps a GPU busy. Originals differ in size, so go alone."""
+    pixels, most = (2**19, 1024) if for_gpu else (2**16, 256)
+    return 1 if view.original else int(np.clip(pixels // (view.shape[0] * view.shape[1]), 8, most))
 
 
 def batched(pictures: Iterator[np.ndarray], view: View) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from wsms_keras import runtime
 from wsms_keras.data import Data, Source
 from wsms_keras.evaluation import metrics
 from wsms_keras.evaluation.classifier import THRESHOLD, Classifier
@@ -43,7 +44,8 @@ def evaluate(
 
 def score(classifier: Classifier, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
     held = replace(held, split=classifier.in_order(held.split))
-    batches = classifier.probabilities(held.split.batches(classifier.view), len(held.split))
+    pictures = held.split.batches(classifier.view, for_gpu=bool(runtime.gpu_count()))
+    batches = classifier.probabilities(pictures, len(held.split))
     return score_of(batches, classifier, held, fit_thresholds)
 
 

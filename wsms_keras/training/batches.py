@@ -1,7 +1,7 @@
 """Training batches that depend on the seed, the epoch and the step alone, so a run can resume."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from wsms_keras.data import Split
-from wsms_keras.data.pipeline import tf_pipeline
+from wsms_keras.data.pipeline import ahead, tf_pipeline
 from wsms_keras.errors import InputError
 from wsms_keras.training.recipes import Recipe
 from wsms_keras.view import ImageShape, View
@@ -54,8 +54,11 @@ class Batches(keras.utils.PyDataset):
     def for_fit(self) -> Any:
         """Keras would make a pipeline of this itself, but one that autotunes."""
         if keras.backend.backend() != "tensorflow":
-            return self
-        return tf_pipeline(lambda: map(self.__getitem__, range(len(self))), self.specs(), len(self))
+            return InTurn(self)
+        return tf_pipeline(self.in_order, self.specs(), len(self))
+
+    def in_order(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
     def specs(self) -> list[tuple[tuple[int | None, ...], Any]]:
         pixels, *others = self[0]
@@ -73,6 +76,25 @@ class Batches(keras.utils.PyDataset):
         mirrored = (self.phases[chosen] + self.epoch) % 2 if self.recipe.alternate_flips else None
         images = self.recipe.augmentation(pixels, self.size, self.mean, rng, mirrored)
         return images, flags[:, -self.outputs :].astype("float32"), _weigh(flags, self.weights)
+
+
+class InTurn(keras.utils.PyDataset):
+    """For a `fit` that does not shuffle, each batch made during the step before it.
+
+    Keras would do that only with two threads or more, which a user's augmentation may not bear.
+    """
+
+    def __init__(self, batches: Batches) -> None:
+        super().__init__()
+        self.batches = batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, step: int) -> Any:
+        if step == 0:
+            self.coming = ahead(self.batches.in_order())
+        return next(self.coming)
 
 
 def class_weights(counts: np.ndarray, names: Sequence[str], recipe: Recipe) -> np.ndarray:

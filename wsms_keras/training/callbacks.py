@@ -8,11 +8,20 @@ from typing import Any
 
 import keras
 
+from wsms_keras import runtime
 from wsms_keras.errors import JobError
 from wsms_keras.progress import tqdm
 
 
-class Progress(keras.callbacks.Callback):
+class Trailing(keras.callbacks.Callback):
+    """Hears of a GPU's steps in another thread, so that the next is queued before one has ended."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.async_safe = bool(runtime.gpu_count())
+
+
+class Progress(Trailing):
     """A bar over the whole run on a terminal, and a line an epoch anywhere.
 
     Both reckon by `pixels`, those of a picture in each epoch, since small pictures go faster.
@@ -53,7 +62,7 @@ class Progress(keras.callbacks.Callback):
         self.bar.close()
 
 
-class Epochs(keras.callbacks.Callback):
+class Epochs(Trailing):
     """Calls `begin` and `end` around each epoch, and stops a run that has diverged before `end`."""
 
     def __init__(
