@@ -40,6 +40,12 @@ def test_top1_and_top5_of_any_keras_classifier_of_logits():
     assert sum(wk.predict(model, x[0])[0]["probabilities"]) == pytest.approx(1)
 
 
+def test_the_summary_has_top5_only_where_it_could_be_wrong(trained):
+    x, y = shapes(30)
+    assert "top-5" not in str(wk.evaluate(trained, (x, np.array(CLASSES)[y])))
+    assert "top-5" in str(wk.evaluate(wk.create_model("nin", 10, width=0.05), "digits"))
+
+
 def test_predict_gives_one_answer_for_files_and_arrays(trained, tmp_path):
     x, y = shapes(3, side=40)
     from_files = wk.predict(trained, write_folder(tmp_path, x, y))

@@ -117,9 +117,9 @@ class Evaluation:
         if self.accuracy is None:
             return no_figure(self.scored, self.left_out)
         groups = f" in {self.groups:,} groups" if self.groups and self.groups < self.images else ""
-        figures = (
-            f"Accuracy {self.accuracy:.2%}{_span(self.interval)}, top-5 {self.top5_accuracy:.2%}"
-        )
+        figures = f"Accuracy {self.accuracy:.2%}{_span(self.interval)}"
+        if len(self.classes or self.per_class) > 5:
+            figures += f", top-5 {self.top5_accuracy:.2%}"
         if self.mean_average_precision is not None:
             figures = (
                 f"Mean average precision {self.mean_average_precision:.2%}"
