@@ -1,4 +1,5 @@
 import csv
+import functools
 import json
 import shutil
 import signal
@@ -120,7 +121,9 @@ def test_what_was_answered_before_an_interrupt_is_kept(run, mixed, tmp_path):
     table, folder = tmp_path / "out.csv", many(mixed, 2000)
     words = sys.executable, "-m", "wsms_keras", "predict", run, *[folder] * 50, "--csv", table
     with (tmp_path / "out.json").open("w") as output:
-        process = subprocess.Popen([*words, "--json"], stdout=output)
+        # A shell's background job ignores interrupts, and its children would inherit that.
+        heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = subprocess.Popen([*words, "--json"], stdout=output, preexec_fn=heed)
         while process.poll() is None and not (table.exists() and table.stat().st_size > 10_000):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
