@@ -9,8 +9,10 @@ from tests.helpers import as_if_trained, shapes, tiny
 
 QUICK = {"wsms_densenet40_k12", "preresnet29", "wsms_resnet18", "wsms_cic3d", "pooled_cic1d"}
 QUICK |= {"dinov2_small", "wsms_mobilenetv4_small"}
+# `tiny` makes of each of these the same model as of a shallower one.
+DEEPER = ("_k24", "_k26", "164", "1001", "1019", "resnet101", "resnet152")
 # Focus does the same around every backbone, so it is tried on one of each kind.
-NAMES = [name for name in wk.list_models() if not name.startswith("focus_")]
+NAMES = [n for n in wk.list_models() if not (n.startswith("focus_") or n.endswith(DEEPER))]
 NAMES += ["focus_dinov2_small", "focus_wsms_resnet18", "focus_pooled_cic3d"]
 
 

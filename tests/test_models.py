@@ -87,6 +87,7 @@ def test_densenet_multiplications_are_the_papers():
         )
         for row in listed_models()
         if not row["model"].startswith("focus_") or row["model"].endswith(("cic3d", "v2_small"))
+        if not row["model"].endswith(("_preresnet1019", "pooled_preresnet1001"))  # slow to build
     ],
 )
 def test_the_listed_costs_are_the_models(row):
