@@ -18,6 +18,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_readme_example_runs_and_learns(tmp_path):
     example = examples(ROOT / "README.md")[0]
     assert len(example.strip().splitlines()) <= 10
