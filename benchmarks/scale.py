@@ -18,8 +18,8 @@ from wsms_keras.models import parts
 from wsms_keras.report.plots import accuracy_plot
 
 DESIGNS = ("plain", "wsms", "plain, zoom", "wsms, zoom", "longer, zoom", "pooled, zoom")
-# A quarter of the arithmetic buys four times the epochs. On a CPU those take twice the time, which
-# "longer" gives the plain network too.
+# A quarter of the arithmetic buys four times the epochs. Those can take longer all the same, so
+# "longer" gives the plain network more too.
 MORE_EPOCHS = {"pooled": 4, "longer": 2}
 POOLED_LEVELS = (0.35, 0.5, 1)  # chosen on held-out training images. It trains on 0.5 alone.
 
