@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import time
 
 import wsms_keras as wk
 
@@ -42,17 +41,15 @@ def main() -> None:
             head = model.layers[-1].kernel
             head.assign(keras.initializers.GlorotUniform(seed)(head.shape))
 
-        start, recipe = time.perf_counter(), ORDINARY if design == "ordinary" else None
         wk.train(
             model,
             data,
-            recipe=recipe,
+            recipe=ORDINARY if design == "ordinary" else None,
             seed=seed,
             epochs=args.epochs,
             precision=args.precision,
             verbose=False,
         )
-        row["seconds"] = round(time.perf_counter() - start)
         accuracy = wk.scale_report(model, data, list(SCALES.values())).curves[0].accuracy
         grey = wk.scale_report(model, data, [1 / 3], border=128).curves[0].accuracy[0]
         tables.append(
