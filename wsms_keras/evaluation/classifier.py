@@ -14,7 +14,7 @@ from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.known import decoded
 from wsms_keras.graph.inference import Engine, Run
 from wsms_keras.graph.intake import card_of
-from wsms_keras.graph.singles import never_alone
+from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
 from wsms_keras.layers.likeness import likeness
 from wsms_keras.transforms.focusing import is_focused, vote_of

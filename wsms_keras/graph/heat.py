@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from wsms_keras.graph.singles import never_alone
+from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Tokens
 

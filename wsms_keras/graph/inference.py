@@ -14,7 +14,7 @@ from keras import ops
 from wsms_keras import litert, runtime
 from wsms_keras.graph.cost import multiplications_in
 from wsms_keras.graph.folding import fold
-from wsms_keras.graph.singles import never_alone
+from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.graph.taps import as_vectors, compiled, taps_of
 from wsms_keras.graph.tracing import Graph
 

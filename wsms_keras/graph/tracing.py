@@ -10,7 +10,7 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from wsms_keras.errors import InputError
-from wsms_keras.graph.singles import never_alone
+from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.layers import JointBatchNormalization, Preprocess
 
 DEFAULT_SIZE = 224

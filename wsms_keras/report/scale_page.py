@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from wsms_keras.evaluation.scales import Curve
 from wsms_keras.evaluation.scenes import Ground
-from wsms_keras.graph.singles import never_alone
+from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.report import drawing, markup
 from wsms_keras.report.markup import MOST_CLASSES
 from wsms_keras.report.plots import embedding_plot

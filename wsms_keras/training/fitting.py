@@ -15,6 +15,7 @@ from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation import Evaluation
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.evaluation.scoring import score
+from wsms_keras.graph import avx2
 from wsms_keras.graph.copying import clone
 from wsms_keras.graph.cost import cost_of
 from wsms_keras.graph.learning import has_learnt
@@ -34,7 +35,7 @@ MERITS = ("val_mean_average_precision", "val_weighted_accuracy", "val_accuracy")
 class Fitting:
     """Trains a classifier's model, which stays a plain float32 one that can be scored and saved.
 
-    The steps run on `trainee`, which is a copy where they are distributed or in mixed precision.
+    The steps run on `trainee`, which is a copy where they need other layers or settings.
     """
 
     def __init__(
@@ -111,9 +112,11 @@ class Fitting:
     def _compiled_trainee(self) -> keras.Model:
         recipe, copy = self.recipe, self.model
         mixed = recipe.precision if recipe.precision != "float32" else None
-        if mixed or recipe.freeze_norms or self.devices.replicas > 1:
+        if mixed or recipe.freeze_norms or self.devices.replicas > 1 or avx2.is_affected():
             with self.devices.scope():
                 copy = clone(self.model, mixed)
+        if avx2.is_affected():
+            avx2.pad_small_maps(copy)
         for layer in layers_in(copy) if recipe.freeze_norms else ():
             if isinstance(layer, keras.layers.BatchNormalization) and has_learnt(layer):
                 layer.trainable = False
