@@ -75,7 +75,7 @@ def with_extra_heads(
 
 def _fit(model: keras.Model, kind: type, data: wk.Data, recipe: wk.Recipe, seed: int) -> None:
     """`wk.train`'s batches and optimiser, for models that it would not accept."""
-    mean = wk.layers.Preprocess.of(model).mean.numpy()
+    mean = wk.layers.Preprocess.of(model).mean_colour
     batches = kind(data.splits["train"], data.input_shape, recipe, mean, seed)
     each = keras.losses.CategoricalCrossentropy(
         label_smoothing=recipe.label_smoothing, reduction=None

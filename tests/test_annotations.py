@@ -59,6 +59,8 @@ def voc(root):
 
 def voc_in_its_kit(root):
     voc(root / "VOCdevkit/VOC2012")
+    for name in "dog_train", "train_train", "train_val", "train_trainval":  # a list for each class
+        put(root / f"VOCdevkit/VOC2012/ImageSets/Main/{name}.txt", "0 -1\n1  1\n")
 
 
 def roboflow_voc(root):

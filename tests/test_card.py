@@ -187,7 +187,7 @@ def test_each_class_keeps_its_weights_by_name(name, caplog):
     assert not caplog.text
     grown = answers(wk.with_classes(old, [*"adbc"]))[:, [0, 2, 3]]
     np.testing.assert_allclose(grown / grown.sum(axis=1, keepdims=True), before, rtol=1e-4)
-    assert "starts again for 1 of 4 classes" in caplog.text
+    assert "is reinitialised for 1 of 4 classes" in caplog.text
 
 
 def test_a_head_with_no_names_takes_them():

@@ -79,3 +79,14 @@ def test_the_two_decoders_agree_at_every_depth_and_mode(bits, channels, keyed, s
     view = View((9, 7, 3), white=2**bits - 1)
     served = in_graph.decode(tf.constant(file), view).numpy()
     np.testing.assert_allclose(served, decoding.decode(file, view), atol=1)
+
+
+def test_a_tflite_file_knows_that_its_model_was_trained_on_zeros_and_ones(tmp_path):
+    bits = (X > 128).astype("uint8")
+    model = wk.train(tiny("nin", input_shape=X.shape[1:]), (bits, Y), epochs=1).model
+    wk.export_tflite(model, tmp_path / "m.tflite")
+    ours, exported = (
+        [row["probabilities"] for row in wk.predict(each, bits)]
+        for each in (model, tmp_path / "m.tflite")
+    )
+    np.testing.assert_allclose(exported, ours, atol=1e-4)

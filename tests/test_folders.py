@@ -208,7 +208,7 @@ def test_the_usual_names_and_places_of_splits(first, second, kind, tmp_path):
     ],
 )
 def test_no_layout_becomes_nonsense_classes(folders, tmp_path):
-    with pytest.raises(wk.InputError, match=r"are no classes|is in none"):
+    with pytest.raises(wk.InputError, match=r"do not look like classes|is in none"):
         wk.load_data(tree(tmp_path, *folders))
 
 

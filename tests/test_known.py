@@ -57,7 +57,8 @@ def test_the_temperature_is_recovered(factor, apart):
     squash = special.expit if apart else lambda x: special.softmax(x, axis=1)
     true = squash(logits)
     truth = rng.random(true.shape) < true if apart else rng.multinomial(1, true).astype(bool)
-    assert finishing.sharpening(squash(logits / factor), truth, apart) == pytest.approx(factor, 0.1)
+    found = finishing.inverse_temperature(squash(logits / factor), truth, apart)
+    assert found == pytest.approx(factor, 0.1)
 
 
 def test_the_model_itself_gives_the_calibrated_probabilities(trained):

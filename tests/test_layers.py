@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from tests.helpers import as_if_trained, assert_same_weights, python
 from wsms_keras import runtime
-from wsms_keras.layers import BatchNormalization, ChannelConv, JointBatchNormalization
+from wsms_keras.graph import avx2
+from wsms_keras.layers import BatchNormalization, ChannelConv, JointBatchNormalization, Preprocess
 
 sides = st.integers(1, 7)
 
@@ -123,6 +124,7 @@ ONEDNN_AT_IMPORT = """
 import os, pathlib, sys
 pathlib.Path.read_text, read = lambda *_, **__: sys.argv[1], pathlib.Path.read_text
 from wsms_keras import runtime
+from wsms_keras.graph import avx2
 pathlib.Path.read_text = read
 print(os.environ.get("TF_ENABLE_ONEDNN_OPTS"))
 runtime.take_over_process()
@@ -172,3 +174,33 @@ for training in True, False:
 
 def test_without_onednn_the_norm_equals_the_stock_one_too():
     python("-c", WITHOUT_ONEDNN, TF_ENABLE_ONEDNN_OPTS="0")
+
+
+SMALL_MAPS = """
+import wsms_keras as wk
+from tests.helpers import shapes
+wk.runtime.has_avx512 = lambda: False
+wk.train("nin", shapes(24, side=8), options={"width": 0.1}, epochs=1, precision="float32")
+"""
+
+
+def test_training_on_small_maps_never_meets_onednns_reference_gradient():
+    env = {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_MAX_CPU_ISA": "AVX2", "ONEDNN_VERBOSE": "1"}
+    kernels = python("-c", SMALL_MAPS, **env).stdout
+    assert "avx2,backward_weights" in kernels
+    assert "convolution,ref" not in kernels
+
+
+@given(st.integers(1, 5), st.integers(1, 5), st.integers(1, 4), st.integers(1, 4))
+def test_padding_a_small_map_by_hand_changes_no_result(rows, columns, height, width):
+    x = normal(2, height, width, 3)
+    model = keras.Sequential([keras.layers.Conv2D(4, (rows, columns), padding="same")])
+    expected = model(x)
+    avx2.pad_small_maps(model)
+    np.testing.assert_allclose(model(x), expected, atol=1e-5)
+
+
+def test_the_mean_colour_becomes_zero_in_either_order_of_channels():
+    for reverse in False, True:
+        (layer := Preprocess((1, 2, 3), reverse_channels=reverse)).build((1, 1, 1, 3))
+        assert not np.any(layer(layer.mean_colour.reshape(1, 1, 1, 3)))

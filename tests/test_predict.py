@@ -82,7 +82,7 @@ def test_a_heat_map_lights_the_object_and_no_picture_replaces_another(trained, t
         image = np.full((16, 16, 3), 60, "uint8")
         image[corner : corner + 6, corner : corner + 6] = 220
         (tmp_path / place).mkdir()
-        Image.fromarray(image).save(tmp_path / place / "same.png")
+        Image.fromarray(image).save(tmp_path / place / f"{'同' * 81}.png")
     rows = wk.explain(trained, [tmp_path / "a", tmp_path / "b"], tmp_path / "why")
     first, second = (np.asarray(Image.open(row["explanation"]), float) for row in rows)
     assert min(first[60:160, 60:160].mean(), second[290:390, 290:390].mean()) > 150

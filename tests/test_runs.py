@@ -72,6 +72,9 @@ def test_other_peoples_files_are_safe(tmp_path):
     (tmp_path / "model.keras").write_text("mine")
     with pytest.raises(wk.InputError, match="would be lost"):
         job.train(tmp_path)
+    (tmp_path / "settings.json").write_text('{"format": 1}')
+    with pytest.raises(wk.InputError, match="not written by wsms-keras"):
+        job.train(tmp_path)
     (tmp_path / "settings.json").write_text('{"format": 3, "settings": {}}')
     with pytest.raises(wk.InputError, match="later wsms-keras"):
         job.train(tmp_path)

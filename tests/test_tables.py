@@ -91,6 +91,8 @@ def test_ambiguous_columns_are_listed_and_can_be_chosen(root):
     assert contents(load(root, text, columns={"label": "breed"})) == {"train": CLEAN}
     with pytest.raises(wk.InputError, match="no column 'bread'"):
         load(root, text, columns={"label": "bread"})
+    with pytest.raises(wk.InputError, match=r"has the columns \['bread'\]"):
+        wk.load_data(root, columns={"label": "bread"})
 
 
 def test_every_faulty_row_is_named_with_its_line(root):

@@ -110,7 +110,7 @@ def test_mistakes_are_named_before_training(folder, tmp_path):
         wk.train(tiny(), (x, y * 0))
     write_folder(tmp_path / "train", x[y > 0], y[y > 0])
     write_folder(tmp_path / "test", x, y)
-    with pytest.raises(wk.InputError, match=r"test split has \['across'\]"):
+    with pytest.raises(wk.InputError, match=r"train lacks: \['across'\]"):
         wk.train(tiny(), tmp_path)
 
 

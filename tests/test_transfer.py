@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import wsms_keras as wk
 from tests.helpers import CLASSES, command, shapes, tiny, write_folder
-from wsms_keras.training import features, start
+from wsms_keras.training import features, stages, start
 from wsms_keras.training.regression import Problem, cross_validated
 
 
@@ -185,3 +185,20 @@ def test_the_command_with_no_options_from_a_folder_to_a_search(tmp_path):
 def shapes_named(count):
     x, y = shapes(count, side=64, seed=1)
     return x, np.array(CLASSES)[y]
+
+
+def test_fine_tuning_resumes_in_its_own_precision_on_another_machine(
+    small_zoo, monkeypatch, tmp_path
+):
+    def stop(epoch, logs):
+        if epoch:
+            raise KeyboardInterrupt
+
+    def train(**more):
+        return wk.train("auto", shapes(60), tmp_path, recipe="transfer", epochs=2, **more)
+
+    monkeypatch.setattr(stages, "default_precision", lambda *_: "mixed_float16")
+    with pytest.raises(KeyboardInterrupt):
+        train(callbacks=[keras.callbacks.LambdaCallback(on_epoch_begin=stop)])
+    monkeypatch.setattr(stages, "default_precision", lambda *_: "float32")
+    assert [row["epoch"] for row in train().history] == [0, 1, 2]

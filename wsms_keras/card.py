@@ -54,7 +54,7 @@ class Pictures:
 
 @dataclass(frozen=True)
 class Familiar:
-    """The test of whether a picture is like the training data. `wsms_keras.with_known` sets it."""
+    """The out-of-distribution test. `train` fits it, and `with_known` changes its threshold."""
 
     prototypes: str  # base64 of int8 rows. A focus model has them in its last layer instead.
     percentiles: tuple[float, ...]  # of the validation pictures' likeness, from 0 to 100
@@ -84,10 +84,10 @@ class Card:
         pictures: What `train` trained it on. These are left out of every score.
         fitted: A digest of the last layer as `train` left it. None means that the model has
             changed since, and so may have seen pictures that `pictures` lacks.
-        familiar: The test behind `known` in a prediction. It lapses with `fitted`.
-        numbered: Whether the classes have a standard order, in which data may number them.
-        renamable: Whether `classes` only describe those numbers, so that as many other names
-            can take their place.
+        familiar: The out-of-distribution test behind `known`. None whenever `fitted` is None.
+        numbered: Whether integer labels in data are indices of `classes`, as with CIFAR-10.
+        renamable: Whether another list of as many names renames the outputs in order and keeps
+            their weights, as with ImageNet's.
         family, backbone, transforms: Where in the zoo the model comes from, such as "resnet",
             "resnet18" and ("wsms",).
         ends: The names of the last layer with weights and of the very last. They show whether
@@ -120,7 +120,7 @@ class Card:
 
     def but(self, **changes: Any) -> "Card":
         """A copy with other values."""
-        return replace(self, **{name: _frozen(value) for name, value in changes.items()})
+        return replace(self, **{name: _as_tuples(value) for name, value in changes.items()})
 
     def without_classes(self) -> "Card":
         """For a model with a new last layer."""
@@ -139,7 +139,7 @@ class Card:
             raise InputError("This model is from a later wsms-keras. Upgrade to open it.")
         for name, kind in ("pixels", Pixels), ("pictures", Pictures), ("familiar", Familiar):
             if values.get(name) is not None:
-                values[name] = kind(**{key: _frozen(part) for key, part in values[name].items()})
+                values[name] = kind(**{key: _as_tuples(part) for key, part in values[name].items()})
         return Card().but(**values)
 
     def __repr__(self) -> str:
@@ -199,5 +199,5 @@ def class_count(model: keras.Model) -> int:
     return max(model.outputs[0].shape[-1], 2)
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value

@@ -5,9 +5,12 @@ import json
 import os
 import secrets
 import shutil
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from wsms_keras.errors import JobError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".partial-"
@@ -47,3 +50,15 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+@contextlib.contextmanager
+def reading_npz(path: Path, advice: str) -> Iterator[Any]:
+    """A job's own archive. A missing or broken array is reported as damage, with `advice`."""
+    import numpy as np
+
+    try:
+        with np.load(path) as archive:
+            yield archive
+    except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise JobError(f"{path} is damaged. {advice}") from error

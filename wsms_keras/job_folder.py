@@ -31,7 +31,7 @@ def claim(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> I
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(f"Another process is at work in {folder}.") from None
+        raise InputError(f"Another process is using {folder}. Wait for it to end.") from None
     with lock:
         for stale in folder.glob(f"{files.PARTIAL_PREFIX}*"):
             files.remove(stale)
@@ -42,7 +42,7 @@ def claim(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> I
 
 
 def check(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> None:
-    """Refuse a folder that holds other work. `defaults` stand for settings newer than it."""
+    """Refuse a folder that holds other work. `defaults` fill in settings that it predates."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
     if not (folder / "settings.json").exists():
@@ -65,14 +65,18 @@ def check(folder: Path, settings: dict[str, Any], defaults: dict[str, Any]) -> N
 
 
 def record_in(folder: Path) -> dict[str, Any] | None:
-    """Its format and settings. None if the job failed before it began, perhaps for those."""
+    """The folder's settings.json, or None if no progress was saved, so settings may change."""
     if not (folder / "settings.json").is_file():
         return None
     try:
         record = files.read_json(folder / "settings.json")
-        is_later = record["format"] > FORMAT_VERSION and isinstance(record["settings"], dict)
+        if not isinstance(record["settings"], dict):
+            raise TypeError("the settings are no mapping")
+        is_later = record["format"] > FORMAT_VERSION
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{folder}/settings.json is not ours. Use another folder.") from error
+        raise InputError(
+            f"{folder}/settings.json was not written by wsms-keras. Use another folder."
+        ) from error
     if is_later:
         raise InputError(
             f"{folder} has format {record['format']}, from a later wsms-keras. Upgrade."

@@ -35,7 +35,7 @@ RECORD_START = re.compile(rb"^(?=[IWEF]\d{4} |[A-Z]{4,}: |fully_quantize|Traceba
 def prepare() -> None:
     """Have Keras load with oneDNN on and no INFO lines in the log, unless the user chose otherwise.
 
-    Without AVX-512, oneDNN would slow the user's own calls on one picture: see `never_alone`.
+    Without AVX-512, oneDNN would slow the user's own calls on small inputs: see `graph/avx2.py`.
     Our layers are registered as soon as it has loaded, so that `keras.saving` knows them.
     """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))

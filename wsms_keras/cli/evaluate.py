@@ -12,6 +12,13 @@ from wsms_keras.cli.options import AsJson, Columns, DataSource, ModelPath, sourc
 from wsms_keras.errors import check_number
 
 
+def fraction(text: str) -> Fraction:
+    try:
+        return Fraction(text)
+    except ZeroDivisionError:
+        raise ValueError(text) from None
+
+
 def evaluate(
     model: ModelPath,
     data: DataSource,
@@ -27,7 +34,7 @@ def evaluate(
     ] = False,
     smallest: Annotated[
         Fraction | None,
-        typer.Option(metavar="SCALE", parser=Fraction, help="Take the scales down to 1/16, say."),
+        typer.Option(metavar="SCALE", parser=fraction, help="Take the scales down to 1/16, say."),
     ] = None,
     clutter: Annotated[
         Path | None,

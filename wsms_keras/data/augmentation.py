@@ -56,7 +56,7 @@ class Augmentation:
         if not all(map(callable, steps)):
             raise InputError(
                 f"The augmentation {self.custom!r} must be an Augmentation, a Keras layer or a "
-                "function. For none: shift=0 zoom=[1,1]."
+                "function. To turn augmentation off, set shift=0 and zoom=[1,1]."
             )
         object.__setattr__(self, "custom", tuple(steps))
         if np.shape(self.zoom) == (2,):

@@ -44,7 +44,7 @@ def divide(
     fraction = fraction or usual_fraction(len(split))
     closed = set() if barred is None else set(split.groups[barred].tolist())
     held = _choose(split.groups, strata, ranks, fraction, closed)
-    if not held.any() and barred is None:  # Training needs some to watch, if not for a figure.
+    if not held.any() and barred is None:  # Training needs a validation split, so ignore groups.
         held = _choose(np.arange(len(split)), strata, ranks, fraction, closed)
     return split.subset(~held), split.subset(held)
 

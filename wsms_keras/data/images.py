@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from wsms_keras import runtime
+from wsms_keras.chunks import chunks
 from wsms_keras.data import cache, decoding, depth, ranges, survey
 from wsms_keras.data.opening import Encoded
 from wsms_keras.errors import InputError, JobError
@@ -36,7 +37,7 @@ class Images:
     is_portable = True  # whether another process can read them, and not only their cache
 
     def reader(self, view: View | ImageShape) -> Reader:
-        """Do whatever can fail or takes long, so that reading does neither."""
+        """A function from rows to a uint8 batch. Files are decoded and cached now."""
         raise NotImplementedError
 
     def originals(self, rows: np.ndarray, view: View) -> Iterator[np.ndarray]:
@@ -146,10 +147,11 @@ class EncodedImages(Images):
     ) -> "EncodedImages":
         """From paths as text, and PIL images."""
         version = cache.digest([(name, _stamp(x)) for name, x in zip(names, sources, strict=True)])
-
+        are_files = all(isinstance(x, str) for x in sources)
+        # Images in memory are only numbered, so two lists of one length would evict each other.
+        origin = origin if are_files else f"{origin} {version}"
         images = cls(names, functools.partial(_opened, sources), origin, version, places=places)
-        images.is_portable = all(isinstance(x, str) for x in sources)
-        images.paths = sources if images.is_portable else names
+        images.is_portable, images.paths = are_files, sources if are_files else names
         return images
 
     @functools.cached_property
@@ -181,7 +183,7 @@ class EncodedImages(Images):
         return self._readers[None](rows).view(survey.RECORD)[:, 0]
 
     def expect(self, shape: ImageShape) -> None:
-        """Fill the cache and the survey in one pass. A bad or a deep picture calls that off."""
+        """Fill the cache and the survey in one pass. It stops at a bad or over-8-bit image."""
         view, row = View(shape), (survey.RECORD.itemsize,)
 
         def pixels() -> Iterator[np.ndarray]:
@@ -271,16 +273,16 @@ def attempt_all(
                 results.append(error)
         return results
 
-    pending, threads = iter(sources), min(runtime.core_count(), 4 if are_large else 16)
-    chunks = iter(lambda: list(itertools.islice(pending, 1 if are_large else 8)), [])
+    threads = min(runtime.core_count(), 4 if are_large else 16)
+    pending = chunks(sources, 1 if are_large else 8)
     hidden = are_large or total is None or None  # None shows it on a terminal alone.
     progress = tqdm(total=total, desc="Decoding", delay=2, leave=False, disable=hidden)
     with ThreadPoolExecutor(threads) as pool, progress:
-        first = itertools.islice(chunks, threads if are_large else 3 * threads)
+        first = itertools.islice(pending, threads if are_large else 3 * threads)
         coming = collections.deque(pool.submit(attempt, chunk) for chunk in first)
         while coming:
             results = coming.popleft().result()
-            coming.extend(pool.submit(attempt, chunk) for chunk in itertools.islice(chunks, 1))
+            coming.extend(pool.submit(attempt, chunk) for chunk in itertools.islice(pending, 1))
             yield from results
             progress.update(len(results))
 

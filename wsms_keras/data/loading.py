@@ -153,6 +153,7 @@ def load_data(
         (16, 16, 3)
     """
     check_count("batch_size", batch_size)
+    check_count("seed", seed, least=0)
     data = open_data(
         with_columns(source, columns),
         size,
@@ -168,13 +169,11 @@ def open_data(
     source: Source | Data,
     size: Size | None = None,
     *,
-    sides: tuple[int, int] = (1, 224),
-    resize_arrays: bool = False,
     validation_fraction: float | None = None,
     seed: int = 0,
     multi_label: bool = False,
 ) -> Data:
-    """`load_data` with nothing decoded at its size yet, which is by default within `sides`."""
+    """`load_data` without decoding the images at their final size."""
     if isinstance(source, Data):
         if multi_label and not source.multi_label:
             raise InputError("This Data has one label a picture. Load it with multi_label=True.")
@@ -191,7 +190,7 @@ def open_data(
         pool, splits = _rejoined(train, validation), splits | {"train": train}
         splits["validation"] = validation
     splits = {name: splits[name] for name in SPLITS if splits.get(name)}
-    shape = shape_for(next(iter(splits.values())), size, sides, resize_arrays)
+    shape = shape_for(next(iter(splits.values())), size, (1, 224))
     white = white_of(splits.values())
     return Data(
         splits, shape, seed=seed, white=white, pool=pool, validation_fraction=validation_fraction
@@ -243,3 +242,8 @@ def _rejoined(first: Split, second: Split) -> Split:
         groups=np.concatenate([first.groups, second.groups]),
     )
     return joined.subset(np.argsort(joined.rows))
+
+
+def splits_in(data: Data | Source, multi_label: bool) -> dict[str, Split]:
+    """As they are declared, with no validation split made."""
+    return data.splits if isinstance(data, Data) else read_source(data, multi_label)

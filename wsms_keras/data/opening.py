@@ -17,20 +17,24 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000
 JPEG_END = b"\xff\xd9"
 
 
+class TooLargeError(InputError):
+    """An image has too many pixels."""
+
+
 def open_image(source: Encoded) -> Image.Image:
     """Read the header alone. The result is the caller's to change and to close."""
     limit = f"the limit of {MAX_PIXELS:,} pixels"
     try:
         image = source.copy() if isinstance(source, Image.Image) else _open(source)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise InputError(f"it is past {limit}, or the one that Pillow is set to") from error
+        raise TooLargeError(f"it is past {limit}, or the one that Pillow is set to") from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"it is not a {', '.join(FORMATS)} or HEIC image") from error
     except (EOFError, OSError, RuntimeError, SyntaxError, ValueError) as error:
         raise InputError(str(error)) from error
     if image.width * image.height > MAX_PIXELS:
         image.close()
-        raise InputError(f"{image.width}×{image.height} is past {limit}")
+        raise TooLargeError(f"{image.width}×{image.height} is past {limit}")
     return image
 
 

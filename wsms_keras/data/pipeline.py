@@ -22,7 +22,9 @@ def tf_pipeline(batches: Callable[[], Iterator[Any]], specs: Any, steps: int) ->
     # its age is 10 ms times a power of two. An epoch of 11 seconds then takes 20.
     options = tf.data.Options()
     options.autotune.enabled = False
-    dataset = tf.data.Dataset.from_generator(lambda: ahead(batches()), output_signature=signature)
+    dataset = tf.data.Dataset.from_generator(
+        lambda: prefetched(batches()), output_signature=signature
+    )
     return dataset.apply(tf.data.experimental.assert_cardinality(steps)).with_options(options)
 
 
@@ -42,7 +44,7 @@ def _start_the_first_generator() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-def ahead(batches: Iterator[Any]) -> Iterator[Any]:
+def prefetched(batches: Iterator[Any]) -> Iterator[Any]:
     """Make each batch while the last is in use. `prefetch` warns whenever a step takes long."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, batches, None)

@@ -1,12 +1,12 @@
 """Labelled images."""
 
-import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from wsms_keras.chunks import chunks
 from wsms_keras.data import survey
 from wsms_keras.data.images import Images
 from wsms_keras.errors import InputError
@@ -33,7 +33,7 @@ class Split:
     groups: np.ndarray | None = None  # a number for each row, the same for those that are alike
     objects: Sequence[Sequence[tuple[str, Box]]] | None = None  # for each of `images`
     in_trained_group: np.ndarray | None = None  # for each of `images`, by its declared group
-    numbered_by_name: bool = False  # whether the order of `class_names` is only ours
+    numbered_by_name: bool = False  # whether the class numbers come from our sorting of the names
 
     @classmethod
     def of(cls, images: Images, labels: Iterable[str], class_names: Sequence[str]) -> "Split":
@@ -184,8 +184,7 @@ def inference_batch_size(view: View, for_gpu: bool = False) -> int:
 
 
 def batched(pictures: Iterator[np.ndarray], view: View) -> Iterator[np.ndarray]:
-    while batch := list(itertools.islice(pictures, inference_batch_size(view))):
-        yield np.stack(batch)
+    return map(np.stack, chunks(pictures, inference_batch_size(view)))
 
 
 def in_class_order(names: Iterable[str]) -> list[str]:

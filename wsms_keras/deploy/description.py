@@ -25,8 +25,8 @@ def description_of(classifier: Classifier, shape: list[int | None], dtype: str) 
     }
     if view.crop is not None:
         description["input"]["crop"] = view.crop
-    if (view.white or 0) > 255:
-        description["input"]["white"] = view.white  # in a picture of more than 8 bits
+    if view.white is not None:
+        description["input"]["white"] = view.white  # in a picture whose range is not 8-bit
     if classifier.card.multi_label:
         description["thresholds"] = classifier.thresholds.tolist()
     return description

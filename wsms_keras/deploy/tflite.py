@@ -11,7 +11,7 @@ import numpy as np
 from wsms_keras import files, litert, runtime
 from wsms_keras.data import Data, Source
 from wsms_keras.data.decoding import GREY_WEIGHTS
-from wsms_keras.data.sources import read_source
+from wsms_keras.data.loading import splits_in
 from wsms_keras.deploy.description import description_of
 from wsms_keras.deploy.freezing import Network, frozen
 from wsms_keras.deploy.verification import Export, Reference, check_destination, mismatch, sample
@@ -21,9 +21,9 @@ from wsms_keras.files import PathLike
 from wsms_keras.zoo import ModelLike
 
 CALIBRATION_IMAGES = 200
-# What "int8" may come to, the fastest first. The first that keeps the answers is written.
+# The fallbacks for quantize="int8", fastest first. The first that passes the check is written.
 INT8_FORMS = ("int8", "int8 weights", "float16")
-MOST_MOVED = 0.025  # of the probability, on average. Past that, about a point of accuracy goes.
+MAX_MEAN_SHIFT = 0.025  # in probability. A larger shift costs about a point of accuracy.
 
 
 def export_tflite(
@@ -89,7 +89,7 @@ def export_tflite(
             written.write_bytes(with_metadata(content, classifier.model.name, described, outputs))
             run = runner(written)
             return reference.check(
-                run, form, written, path, MOST_MOVED if form != forms[-1] else None
+                run, form, written, path, MAX_MEAN_SHIFT if form != forms[-1] else None
             )
         except (ValueError, RuntimeError) as error:
             raise error if isinstance(error, JobError) else mismatch(str(error)) from None
@@ -135,7 +135,7 @@ def _outputs(classifier: Classifier, box: bool, known: bool) -> list[str]:
 def _at_one_size(classifier: Classifier, size: tuple[int, int] | None) -> Classifier:
     view = classifier.view
     if size is not None and not view.original:
-        raise InputError(f"{classifier.model.name} has its size. size= is for a focus_ model.")
+        raise InputError(f"{classifier.name} has a fixed size. size= is for a focus_ model.")
     height, width = size or view.shape[:2]
     for side in height, width:
         check_count("size", side)
@@ -169,7 +169,7 @@ def _output_names(content: bytes) -> list[str]:
 
 def _calibration(data: Data | Source, classifier: Classifier, channels: int) -> np.ndarray:
     several, view = classifier.card.multi_label, classifier.view
-    splits = data.splits if isinstance(data, Data) else read_source(data, several)
+    splits = splits_in(data, several)
     split = sample(splits.get("train") or next(iter(splits.values())), view.shape)
     split = split.subset(np.arange(len(split))[:CALIBRATION_IMAGES])
     images = np.concatenate(list(split.batches(view))).repeat(channels // view.shape[2], axis=3)

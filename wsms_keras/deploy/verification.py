@@ -38,7 +38,7 @@ class Export:
         size: In bytes.
         images: How many it was checked on.
         agreement: The share of them that get the Keras model's label.
-        difference: The largest in any probability.
+        difference: The largest absolute difference from Keras in any probability.
         accuracy, keras_accuracy: On those images, if they are yours and are held out.
         latency: In seconds, for one image.
         synthetic: Whether the images were made up for the check.
@@ -108,14 +108,14 @@ class Reference:
         kind: str,
         written: Path,
         path: Path,
-        most_moved: float | None = None,
+        max_mean_shift: float | None = None,
     ) -> Export:
         """Raise unless `run`, which stands for the export at `written`, answers as Keras does.
 
-        `most_moved` tightens the tolerance, and leaves no allowance for chance in the accuracy.
+        `max_mean_shift` tightens the tolerance, and leaves no allowance for chance in the accuracy.
         """
         outputs = _joined(list(map(run, self.split.batches(self.classifier.view))))
-        self.compare(actual := outputs["probabilities"], kind, most_moved)
+        self.compare(actual := outputs["probabilities"], kind, max_mean_shift)
         self._compare_others(outputs, kind)
         answers, expected = self.answers(actual), self.answers(self.expected)
         accuracy = keras_accuracy = None
@@ -124,13 +124,11 @@ class Reference:
             right, was_right = ((each == truth).all(axis=1) for each in (answers, expected))
             if self.is_fair:
                 accuracy, keras_accuracy = float(right.mean()), float(was_right.mean())
-            # One point may go, besides what chance could do to a sample of this size.
-            chance = 0 if most_moved else 2 * math.sqrt((right != was_right).sum())
+            # Allow a drop of one percentage point, plus two standard errors (McNemar's test).
+            chance = 0 if max_mean_shift else 2 * math.sqrt((right != was_right).sum())
             allowed = 0.01 * len(right) + chance
             if was_right.sum() - right.sum() > allowed:
-                raise mismatch(
-                    f"its accuracy is {right.mean():.1%}, not {was_right.mean():.1%}", kind
-                )
+                raise mismatch(f"its accuracy is {right.mean():.1%}, not {was_right.mean():.1%}")
         parts = written.rglob("*") if written.is_dir() else [written]
         return Export(
             path=path,
@@ -145,18 +143,20 @@ class Reference:
             form=kind,
         )
 
-    def compare(self, actual: np.ndarray, kind: str, most_moved: float | None = None) -> None:
+    def compare(self, actual: np.ndarray, kind: str, max_mean_shift: float | None = None) -> None:
         """`actual` is for the first images, as many as it has."""
         expected = self.expected[: len(actual)]
         if actual.shape != expected.shape:
-            raise mismatch(f"it answers in the shape {actual.shape}, not {expected.shape}", kind)
+            raise mismatch(f"it answers in the shape {actual.shape}, not {expected.shape}")
         differences, (worst, mean) = np.abs(actual - expected), TOLERANCES[kind.split()[0]]
-        moved = differences.max(axis=1) if self.classifier.is_apart else differences.sum(axis=1) / 2
+        moved = (
+            differences.max(axis=1) if self.classifier.has_sigmoids else differences.sum(axis=1) / 2
+        )
         if is_focused(self.classifier.card) and kind == "float32":
             moved = np.sort(moved)[: math.ceil((1 - CLOSE_CALLS) * len(moved))]
-        fits = moved.mean() <= (most_moved or mean) and np.minimum(moved, 1).max() <= worst
+        fits = moved.mean() <= (max_mean_shift or mean) and np.minimum(moved, 1).max() <= worst
         if not (fits and np.isfinite(actual).all()):
-            raise mismatch(f"its probabilities are off by {moved.mean():.2g} on average", kind)
+            raise mismatch(f"its probabilities are off by {moved.mean():.2g} on average")
 
     def _compare_others(self, outputs: Outputs, kind: str) -> None:
         """Each may differ on a few images, which lie at a threshold or between two windows."""
@@ -169,9 +169,7 @@ class Reference:
             agrees["box"] = np.abs(gaps).max(axis=1) < (0.002 if kind == "float32" else 0.05)
         for name, flags in agrees.items():
             if flags.mean() < 1 - CLOSE_CALLS * (1 if kind == "float32" else 3):
-                raise mismatch(
-                    f"its `{name}` differs on {1 - flags.mean():.0%} of the images", kind
-                )
+                raise mismatch(f"its `{name}` differs on {1 - flags.mean():.0%} of the images")
 
 
 def check_destination(path: Path, suffix: str) -> None:
@@ -179,9 +177,8 @@ def check_destination(path: Path, suffix: str) -> None:
         raise InputError(f"{path} is a folder or a Keras model. Name a file such as model{suffix}.")
 
 
-def mismatch(how: str, kind: str = "float32") -> JobError:
-    hint = " Calibrate on images like those it will see, or use float16." if kind == "int8" else ""
-    return JobError(f"The export does not match the model: {how}. Nothing was written.{hint}")
+def mismatch(how: str) -> JobError:
+    return JobError(f"The export does not match the model: {how}. Nothing was written.")
 
 
 def sample(split: Split, shape: ImageShape) -> Split:
@@ -191,7 +188,7 @@ def sample(split: Split, shape: ImageShape) -> Split:
 
 @contextlib.contextmanager
 def _in_true_float32(classifier: Classifier) -> Iterator[Classifier]:
-    """An export computes in it. Mixed precision does not, nor by default does a recent GPU."""
+    """Turn off mixed precision and TF32, so that the reference computes as the export does."""
     if any("float32" not in layer.compute_dtype for layer in layers_in(classifier.model)):
         classifier = replace(classifier, model=clone(classifier.model, "float32"))
     if keras.backend.backend() != "tensorflow":

@@ -12,11 +12,12 @@ from wsms_keras.card import Card, class_count
 from wsms_keras.data import Data, Split
 from wsms_keras.errors import InputError, JobError
 from wsms_keras.evaluation.known import decoded
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.graph.inference import Engine, Run
 from wsms_keras.graph.intake import card_of
-from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.graph.tracing import DEFAULT_SIZE, image_shape
 from wsms_keras.layers.likeness import likeness
+from wsms_keras.layers.vote import activation_for
 from wsms_keras.transforms.focusing import is_focused, vote_of
 from wsms_keras.view import View
 from wsms_keras.zoo import ModelLike, load_model
@@ -72,8 +73,8 @@ class Classifier:
         return (None, None, self.view.shape[2]) if self.view.original else self.view.shape
 
     @property
-    def is_apart(self) -> bool:
-        """Whether each output answers a question of its own."""
+    def has_sigmoids(self) -> bool:
+        """Whether each output is its own sigmoid, so that they need not sum to 1."""
         return self.card.multi_label or self.card.output == "sigmoid"
 
     @property
@@ -99,7 +100,7 @@ class Classifier:
             yield keras.ops.convert_to_numpy(self.from_scores(self._taps(run, batch)["scores"]))
 
     def finder(self, images: int = 0, is_request: bool = False) -> Run:
-        """A function from a batch to `from_taps` of it, for one job of this many images."""
+        """A predict function for a job of so many images. It returns what `from_taps` does."""
         run = self._run_for(images, is_request)
         return lambda batch: {
             name: keras.ops.convert_to_numpy(x)
@@ -107,7 +108,7 @@ class Classifier:
         }
 
     def gathered(self, split: Split, *names: str) -> list[np.ndarray]:
-        """The findings of these names, for every picture."""
+        """Run the model on a split, and return the named outputs, such as "features"."""
         batches = map(self.finder(len(split)), split.batches(self.view, cache=False))
         columns = zip(*([batch[name] for name in names] for batch in batches), strict=True)
         return list(map(np.concatenate, columns))
@@ -124,7 +125,7 @@ class Classifier:
         return found
 
     def _scores(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        return {"scores": never_alone(self.model.predict_on_batch, images).astype("float32")}
+        return {"scores": avoid_batch_of_one(self.model.predict_on_batch, images).astype("float32")}
 
     def _run_for(self, images: int, is_request: bool = False) -> Run:
         images = 0 if is_focused(self.card) else images  # Its pictures have no one shape.
@@ -141,13 +142,12 @@ class Classifier:
         """From the model's own outputs, as an array or a tensor, to one for each class."""
         is_binary = scores.shape[-1] == 1
         if self.card.output == "logits":
-            apart = is_binary or self.card.multi_label
-            scores = keras.ops.sigmoid(scores) if apart else keras.ops.softmax(scores)
+            scores = getattr(keras.ops, activation_for(scores.shape[-1], self.multi_label))(scores)
         scores = keras.ops.concatenate([1 - scores, scores], axis=-1) if is_binary else scores
         if self.allowed is None:
             return scores
         scores = (scores + 1e-30) * self.allowed.astype("float32")
-        return scores if self.is_apart else scores / keras.ops.sum(scores, -1, keepdims=True)
+        return scores if self.has_sigmoids else scores / keras.ops.sum(scores, -1, keepdims=True)
 
     def in_order(self, split: Split) -> Split:
         """With labels that are positions among the model's outputs."""
@@ -175,9 +175,9 @@ class Classifier:
                 "them with wk.as_classifier(model, classes=[...])."
             )
         order = given if len(given) == len(numbers) else numbers
-        # Labels that came as numbers are the outputs' own. Names may have been sorted as text.
-        is_open = split.numbered_by_name and order != sorted(order)
-        if self.card.trained and is_open:
+        # Integer labels index the outputs. Names are ambiguous: Keras sorts "10" before "2".
+        is_ambiguous = split.numbered_by_name and order != sorted(order)
+        if self.card.trained and is_ambiguous:
             raise InputError(
                 f"{self.model.name} has no class names, and these can be ordered in two ways: "
                 f"{', '.join(sorted(order)[:4])}, … as Keras does it, or by their values. Declare "

@@ -58,7 +58,7 @@ def held_out(
         if split in ("train", "validation") and "train" in splits and "validation" not in splits:
             check_readable([splits["train"]])
             splits["train"], splits["validation"] = divide(splits["train"], None, seed=0)
-    # A model that `train` did not leave as it is was most likely `fit` on the training split.
+    # Without an up-to-date record from `train`, assume that `fit` used the training split.
     unrecorded = any(card.fitted is None and not card.numbered for card in cards)
     if undivided is None or (unrecorded and isinstance(source, Data)):
         split = split or next(name for name in reversed(SPLITS) if splits.get(name))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from wsms_keras.chunks import chunks
 from wsms_keras.data import decoding, depth, ranges
 from wsms_keras.data.images import attempt_all
 from wsms_keras.data.opening import Encoded, open_image, upright_size
@@ -53,8 +54,7 @@ class Inputs:
 
     def batches(self) -> Iterator[list[Picture]]:
         pictures = self._arrays() if self.are_arrays else self._files()
-        while batch := list(itertools.islice(pictures, inference_batch_size(self.view))):
-            yield batch
+        return chunks(pictures, inference_batch_size(self.view))
 
     def _files(self) -> Iterator[Picture]:
         def read(source: Encoded) -> tuple[np.ndarray, tuple[int, int]]:

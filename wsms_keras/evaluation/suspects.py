@@ -6,13 +6,12 @@ from typing import TypedDict
 import numpy as np
 
 from wsms_keras.data import Data, Source, Split
-from wsms_keras.data.loading import check_readable
-from wsms_keras.data.sources import read_source
+from wsms_keras.data.loading import check_readable, splits_in
 from wsms_keras.evaluation.classifier import Classifier
 from wsms_keras.zoo import ModelLike
 
 MOST_PICTURES = 3000  # that are run through a model unasked
-PENALTIES = (0.1, 0.3, 1, 3, 10, 30)  # for features of unit length
+PENALTIES = (0.1, 0.3, 1, 3, 10, 30)  # L2 penalties to try, for features of unit length
 CHUNK = 4096
 
 
@@ -46,9 +45,7 @@ def find_wrong_labels(model: ModelLike, data: Data | Source) -> list[Suspect]:
         '20'
     """
     classifier = Classifier.of(model, data)
-    splits = (
-        data.splits if isinstance(data, Data) else read_source(data, classifier.card.multi_label)
-    )
+    splits = splits_in(data, classifier.card.multi_label)
     check_readable(splits.values())
     return suspects_in(classifier, splits)
 
@@ -69,12 +66,12 @@ def suspects_among(splits: Mapping[str, Split], features: list[np.ndarray]) -> l
     ridge, found = _Ridge(x, truth), []
     sample = np.arange(0, len(x), len(x) // CHUNK + 1)
     penalty = min(
-        PENALTIES, key=lambda p: np.square(ridge.held_out(sample, p) - truth[sample]).sum()
+        PENALTIES, key=lambda p: np.square(ridge.leave_one_out(sample, p) - truth[sample]).sum()
     )
     # A class of one picture cannot be predicted from the others.
     is_alone = truth[:, truth.sum(axis=0) == 1].sum(axis=1) > 0
     for rows in np.array_split(np.arange(len(x)), len(x) // CHUNK + 1):
-        scores, given = ridge.held_out(rows, penalty), truth[rows]
+        scores, given = ridge.leave_one_out(rows, penalty), truth[rows]
         if first.multi_label:
             suggestions, margins = (
                 scores > 0.5,
@@ -96,7 +93,7 @@ def suspects_among(splits: Mapping[str, Split], features: list[np.ndarray]) -> l
 
 
 class _Ridge:
-    """A ridge regression, whose answer for a picture that it was not fitted on has a formula."""
+    """Ridge regression with closed-form leave-one-out predictions."""
 
     def __init__(self, x: np.ndarray, truth: np.ndarray) -> None:
         if len(x) < x.shape[1]:  # The same inner products, from fewer columns.
@@ -106,7 +103,7 @@ class _Ridge:
         starts = range(0, len(x), CHUNK)
         self.products = sum(self.x[i : i + CHUNK].T @ truth[i : i + CHUNK] for i in starts)
 
-    def held_out(self, rows: np.ndarray, penalty: float) -> np.ndarray:
+    def leave_one_out(self, rows: np.ndarray, penalty: float) -> np.ndarray:
         scaled = self.x[rows] / (self.variances.clip(0) + penalty)
         leverage = (scaled * self.x[rows]).sum(axis=1, keepdims=True) + 1 / (len(self.x) + 1)
         fitted = scaled @ self.products + self.mean

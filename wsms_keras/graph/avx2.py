@@ -16,7 +16,7 @@ def is_affected() -> bool:
     return runtime.on_onednn() and not runtime.has_avx512()
 
 
-def never_alone(run: Callable[..., Any], *batches: np.ndarray) -> Any:
+def avoid_batch_of_one(run: Callable[..., Any], *batches: np.ndarray) -> Any:
     """`run(*batches)`, with a batch of one picture doubled where that is faster.
 
     At batch size 1, TensorFlow passes oneDNN its variable weights without reordering them. Only

@@ -61,7 +61,7 @@ def has_top(model: keras.Model) -> bool:
 
 def classes_of(model: keras.Model, card: Card) -> parts.Classes:
     if not has_top(model):
-        raise InputError(f"{model.name} has no top that tells its classes. Pass classes=.")
+        raise InputError(f"{model.name} has no classifier head. Pass classes=.")
     return card.classes or class_count(model)
 
 
@@ -79,7 +79,7 @@ def _named_ends(graph: Graph, cuts: Sequence[str] | None) -> list[KerasTensor]:
 
 
 def _found_ends(graph: Graph) -> list[KerasTensor]:
-    """The last feature map of each resolution, by choice one that nothing bypasses."""
+    """The last feature map of each resolution, preferring one that no shortcut bypasses."""
     bottlenecks = list(graph.bottlenecks())
     head = next((call for call in bottlenecks if _starts_head(call)), None)
     if head is not None:
@@ -87,7 +87,7 @@ def _found_ends(graph: Graph) -> list[KerasTensor]:
     if not graph.calls:
         return []
 
-    def level(x: KerasTensor) -> int:  # "Valid" padding leaves a map a little under its share.
+    def level(x: KerasTensor) -> int:  # "Valid" padding makes the ratio of sizes inexact.
         return math.floor(math.log2(max(graph.input.shape[1:3]) / max(x.shape[1:3])) + 0.3)
 
     ends = {}

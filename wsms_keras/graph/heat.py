@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from wsms_keras.graph.avx2 import never_alone
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Tokens
 
@@ -30,7 +30,7 @@ def heat_maps(
     if (evidence_for := _traced[model][1]) is None:
         return None
     batches = np.asarray(images, "float32"), np.asarray(classes, "int32")
-    heat = np.maximum(never_alone(evidence_for, *batches), 0)
+    heat = np.maximum(avoid_batch_of_one(evidence_for, *batches), 0)
     return heat / (heat.max(axis=(1, 2), keepdims=True) + 1e-30)
 
 

@@ -12,16 +12,16 @@ import numpy as np
 from keras import ops
 
 from wsms_keras import litert, runtime
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.graph.cost import multiplications_in
 from wsms_keras.graph.folding import fold
-from wsms_keras.graph.avx2 import never_alone
 from wsms_keras.graph.taps import as_vectors, compiled, taps_of
 from wsms_keras.graph.tracing import Graph
 
 Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 
-# Freezing takes a second or two and about halves the time, so it pays from this many
-# multiplications. Whoever asks one model twice is likely to go on, so there it pays far sooner.
+# Freezing takes a second or two and about halves the time, so it pays for a job of this many
+# multiplications. Repeated `predict` calls on one model tend to continue, so their limit is lower.
 PAYS_FROM, PAYS_IF_REPEATED_FROM = 1.5e11, 1e9
 # A larger model is slow to convert, and spends its time in products that oneDNN does as well.
 MOST_FOR_LITERT = 8_000_000  # parameters
@@ -143,7 +143,7 @@ def frozen(model: keras.Model, shape: tuple[int, ...], may_convert: bool = True)
 def _agrees(run: Run, graph: Graph, shape: tuple[int, ...]) -> bool:
     picture = np.random.default_rng(0).uniform(0, 255, (1, *shape)).astype("float32")
     found = run(picture)
-    expected = never_alone(lambda x: _tapped(graph, ops.convert_to_tensor(x)), picture)
+    expected = avoid_batch_of_one(lambda x: _tapped(graph, ops.convert_to_tensor(x)), picture)
     return all(
         np.abs(found[name] - x).max() <= TOLERANCE * np.abs(x).max()
         for name, x in keras.tree.map_structure(np.asarray, expected).items()

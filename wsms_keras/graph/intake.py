@@ -38,7 +38,7 @@ def card_of(model: keras.Model) -> Card:
         model: Any Keras image classifier.
 
     Returns:
-        Its `Card`. If its input range or kind of output is open, an `InputError` says how to
+        Its `Card`. If its input range or output type is unknown, an `InputError` says how to
         declare it.
 
     Example:
@@ -108,7 +108,7 @@ def as_classifier(
 
 
 def read_card(model: keras.Model) -> Card:
-    """`card_of` any model, a bare backbone too. What is open is None."""
+    """`card_of` any model, a bare backbone too. Unknown fields are None."""
     card = stored_card(model) or format1.card_of(model)
     if card is None:
         card = _inherited(model)
@@ -141,7 +141,7 @@ def pixels_for_copy(
     if not card.trained:
         return RAW
     if keeps_answers and not conventions.ignores_range(graph):
-        raise _open_range(model)
+        raise _unknown_range_error(model)
     warnings.warn(
         f"{model.name} does not show what range its input has, so it gets 0–255. If it was "
         "trained on another, declare that with wk.as_classifier, or with preprocess=.",
@@ -164,7 +164,7 @@ def _settled(model: keras.Model, card: Card) -> Card:
     if card.pixels is None:
         graph = Graph.of(model, sized(image_shape(model)))
         if card.trained and not conventions.ignores_range(graph):
-            raise _open_range(model)
+            raise _unknown_range_error(model)
         card = card.but(pixels=RAW)
     if card.output is None:
         raise InputError(
@@ -174,7 +174,7 @@ def _settled(model: keras.Model, card: Card) -> Card:
     return card
 
 
-def _open_range(model: keras.Model) -> InputError:
+def _unknown_range_error(model: keras.Model) -> InputError:
     return InputError(
         f"{model.name} is trained, and has no layer that shows what range its input had. Declare "
         "that: model = wk.as_classifier(model, pixels=(0, 1)), or (0, 255), (-1, 1) or its "

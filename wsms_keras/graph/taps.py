@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
-from wsms_keras.graph.avx2 import never_alone
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.graph.tracing import Graph
 from wsms_keras.layers import Vote
 
@@ -47,4 +47,4 @@ def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> C
         found = traced()(ops.convert_to_tensor(images, "float32"))
         return keras.tree.map_structure(ops.convert_to_numpy, found)
 
-    return functools.partial(never_alone, run)
+    return functools.partial(avoid_batch_of_one, run)

@@ -10,7 +10,7 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from wsms_keras.errors import InputError
-from wsms_keras.graph.avx2 import never_alone
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.layers import JointBatchNormalization, Preprocess
 
 DEFAULT_SIZE = 224
@@ -123,7 +123,7 @@ class Graph:
         def output_for(batch: np.ndarray) -> Any:
             return self.infer(keras.ops.convert_to_tensor(batch, "float32"))[id(self.output)]
 
-        result = never_alone(output_for, x)
+        result = avoid_batch_of_one(output_for, x)
         return keras.ops.convert_to_numpy(keras.ops.cast(result, "float32"))
 
     def prelude(self) -> "Graph":

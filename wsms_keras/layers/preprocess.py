@@ -56,6 +56,11 @@ class Preprocess(keras.layers.Layer):
         """False for a neutral layer, before a model that does its own rescaling."""
         return bool((self._initial["std"] != 1).any() or self._initial["mean"].any())
 
+    @property
+    def mean_colour(self) -> np.ndarray:
+        """The raw pixel that becomes zero, in the input's order of channels."""
+        return self.mean.numpy()[:: -1 if self.reverse_channels else 1]
+
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.mean, self.std = (
             self.add_weight(

@@ -17,7 +17,7 @@ CANDIDATES = (3, 4, 9, 12)  # from each level, the coarsest first
 HIDDEN_UNITS = 256
 PROTOTYPES = 128
 CELL_WEIGHT = 0.3  # of a cell's logit, beside the likeness of the glance at its box
-SAME_OBJECT = 0.35  # the overlap from which two boxes are taken for one
+SAME_OBJECT = 0.35  # the IoU threshold of non-maximum suppression
 
 
 @keras.saving.register_keras_serializable("wsms_keras")
@@ -102,7 +102,7 @@ class Scout(keras.layers.Layer):
         return cls(**config | {"trunk": keras.saving.deserialize_keras_object(config["trunk"])})
 
     def _peaks(self, level: Any, count: int) -> tuple[Any, Any]:
-        """The boxes and logits of the cells that score higher than all around them."""
+        """The boxes and logits of the best local maxima of objectness."""
         cells = self.cells(level)
         _, height, width, channels = ops.shape(cells)
         verdicts = self.verdict(self.hidden(ops.reshape(cells, (-1, channels))))
@@ -113,7 +113,7 @@ class Scout(keras.layers.Layer):
         centres = centres + ops.reshape(down, (1, -1, 1, 1)) * np.array([0, 1], "float32")
         centres = (centres + verdicts[..., 1:3] * ANCHOR) / size
         half = ops.exp(ops.clip(verdicts[..., 3:], -2, 2)) * (ANCHOR / 2) / size
-        # Each cell's box is steadied by those of its neighbours, as far as they are sure.
+        # Box voting: average each box with its neighbours', weighted by objectness.
         sure = ops.sigmoid(logits) + 1e-6
         votes = ops.concatenate([(centres - half) * sure, (centres + half) * sure, sure], axis=-1)
         votes = ops.average_pool(votes, 3, 1, "same", "channels_last")
@@ -124,7 +124,7 @@ class Scout(keras.layers.Layer):
         return chosen(ops.reshape(boxes, (-1, height * width, 4)), positions), best
 
     def _best(self, boxes: Any, logits: Any, windows: Any) -> dict[str, Any]:
-        """Rank the candidates, and pass over any that covers a better one."""
+        """Score the candidates, and pick the best by non-maximum suppression."""
         features = self.glance(windows)
         scores = ops.reshape(self.likeness(features), (-1, logits.shape[1])) + CELL_WEIGHT * logits
         picks, values = [], []

@@ -11,8 +11,13 @@ from wsms_keras.layers.likeness import Likeness
 from wsms_keras.layers.windows import best_of, chosen
 
 WHOLE = (0, 0, 1, 1)
-WHOLE_ALONE = (0.0, 0.0, 30.0)  # `Vote.factors`, until the scout has learnt
+WHOLE_ALONE = (0.0, 0.0, 30.0)  # initial `Vote.factors`: only the whole picture counts
 PRESENT_FROM = -6.0  # a window's merit, from which it more likely holds a subject than not
+
+
+def activation_for(outputs: int, multi_label: bool) -> str:
+    """The one that turns so many logits into probabilities."""
+    return "sigmoid" if multi_label or outputs == 1 else "softmax"
 
 
 @keras.saving.register_keras_serializable("wsms_keras")
@@ -41,7 +46,7 @@ class Vote(keras.layers.Layer):
 
     def build(self, input_shape: Sequence[tuple[Any, ...]]) -> None:
         self.likeness.build(input_shape[1])
-        # Factors for the likeness and for the scout's score, and the whole picture's head start.
+        # merit = factors[0] * likeness + factors[1] * score (+ factors[2] for the whole picture)
         self.factors = self.add_weight(
             (3,), lambda shape, dtype: np.array(WHOLE_ALONE, dtype), name="factors", trainable=False
         )
@@ -55,8 +60,7 @@ class Vote(keras.layers.Layer):
         outputs, features, boxes, scores = inputs
         views = boxes.shape[1] + 1
         if self.output_kind == "logits":
-            apart = self.multi_label or outputs.shape[-1] == 1
-            outputs = ops.sigmoid(outputs) if apart else ops.softmax(outputs)
+            outputs = getattr(ops, activation_for(outputs.shape[-1], self.multi_label))(outputs)
         features = ops.stop_gradient(ops.mean(features, tuple(range(1, len(features.shape) - 1))))
         likeness = ops.reshape(self.likeness(features), (-1, views))
         outputs, features = (ops.reshape(x, (-1, views, x.shape[-1])) for x in (outputs, features))

@@ -1,6 +1,6 @@
 """`explain`: write each picture with its heat map or its box."""
 
-import itertools
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from wsms_keras import files
+from wsms_keras.chunks import chunks
 from wsms_keras.data import decoding
 from wsms_keras.errors import InputError
 from wsms_keras.evaluation.classifier import Classifier
@@ -27,7 +28,7 @@ def explain(model: ModelLike, images: Any, folder: PathLike) -> list[Prediction]
     """Classify images, and write each with the model's box, or lit where its evidence was.
 
     Args:
-        model, images: As for `predict`.
+        model, images: As for `predict`, but not a TFLite file.
         folder: For the pictures, which are named as "rose.explained.jpg".
 
     Returns:
@@ -49,13 +50,14 @@ def explained(
     """Pass the answers on, once their pictures are written."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the explanations.")
-    pending, taken = enumerate(answers), set[str]()
+    taken = set[str]()
     size = 1 if classifier.view.original else drawing.BATCH
-    while batch := list(itertools.islice(pending, size)):
+    for batch in chunks(enumerate(answers), size):
         readable = [(number, *answer) for number, answer in batch if not answer[0].error]
         drawn = _drawn(classifier, [answer for _, *answer in readable]) if readable else []
         for (number, picture, row), result in zip(readable, drawn, strict=True):
-            stem = Path(picture.file).stem[:200] if picture.file else str(number)
+            stem = Path(picture.file).stem if picture.file else str(number)
+            stem = os.fsencode(stem)[:200].decode(errors="ignore")  # A name's limit is in bytes.
             while stem.casefold() in taken:  # Two folders may each have a file of this name.
                 stem += f"-{number}"
             taken.add(stem.casefold())

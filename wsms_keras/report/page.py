@@ -12,7 +12,7 @@ import numpy as np
 
 from wsms_keras import files
 from wsms_keras.data import Data, Source, Split
-from wsms_keras.data.sources import read_source
+from wsms_keras.data.loading import splits_in
 from wsms_keras.errors import check_choice
 from wsms_keras.evaluation import comparison
 from wsms_keras.evaluation.classifier import Classifier
@@ -153,7 +153,7 @@ def make_report(
 
     checked, suspects, by_scale = {}, None, None
     if check_labels:
-        own = data.splits if isinstance(data, Data) else read_source(data, first.card.multi_label)
+        own = splits_in(data, first.card.multi_label)
         checked = {name: own[name] for name in own.keys() - {"test"}} or own
         suspects = _suspects(model, first, checked)
     if scales or clutter is not None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from wsms_keras.evaluation.scales import Curve
 from wsms_keras.evaluation.scenes import Ground
-from wsms_keras.graph.avx2 import never_alone
+from wsms_keras.graph.avx2 import avoid_batch_of_one
 from wsms_keras.report import drawing, markup
 from wsms_keras.report.markup import MOST_CLASSES
 from wsms_keras.report.plots import embedding_plot
@@ -50,10 +50,8 @@ def contents_of(report: Contents, plot: Figure) -> dict[str, Any]:
 
 def _tables(curve: Curve, native: int) -> dict[str, Any]:
     split, names = curve.split, curve.split.class_names
-    members = {
-        label: split.labels[:, label] if split.multi_label else split.labels == label
-        for label in np.flatnonzero(split.counts).tolist()
-    }
+    flags = split.flags()
+    members = {label: flags[:, label] for label in np.flatnonzero(split.counts).tolist()}
     accuracy = {label: curve.right[:, chosen].mean(axis=1) for label, chosen in members.items()}
     shown = sorted(sorted(accuracy, key=lambda label: accuracy[label].mean())[:MOST_CLASSES])
     answers = {label: Counter(curve.answers[native, members[label]].tolist()) for label in shown}
@@ -117,7 +115,7 @@ def _embedding(report: Contents, curve: Curve) -> dict[str, Any] | None:
     model, split = curve.classifier.model, curve.split
     layers = [layer for layer in model.layers if layer.name in FEATURE_LAYERS]
     label = int(split.counts.argmax())
-    members = split.labels[:, label] if split.multi_label else split.labels == label
+    members = split.flags()[:, label]
     images = split.subset(np.flatnonzero(members)[:EMBEDDED_IMAGES])
     scales = sorted({report.scales[i] for i in (0, len(report.scales) // 2, -1)})
     if not layers or len(scales) < 2 or len(images) < 2 or curve.classifier.view.original:
@@ -125,7 +123,7 @@ def _embedding(report: Contents, curve: Curve) -> dict[str, Any] | None:
     pooled = {FEATURE_LAYERS[x.name]: keras.ops.mean(x.output, axis=(1, 2)) for x in layers}
     probe = keras.Model(model.inputs[0], pooled)
     batches = [
-        never_alone(probe.predict_on_batch, pixels.astype("float32"))
+        avoid_batch_of_one(probe.predict_on_batch, pixels.astype("float32"))
         for scale in scales
         for pixels in report.ground.zoomed(images, curve.classifier.view, scale)
     ]

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from wsms_keras.data import Split
-from wsms_keras.data.pipeline import ahead, tf_pipeline
+from wsms_keras.data.pipeline import prefetched, tf_pipeline
 from wsms_keras.errors import InputError
 from wsms_keras.training.recipes import Recipe
 from wsms_keras.view import ImageShape, View
@@ -54,7 +54,7 @@ class Batches(keras.utils.PyDataset):
     def for_fit(self) -> Any:
         """Keras would make a pipeline of this itself, but one that autotunes."""
         if keras.backend.backend() != "tensorflow":
-            return InTurn(self)
+            return PrefetchedBatches(self)
         return tf_pipeline(self.in_order, self.specs(), len(self))
 
     def in_order(self) -> Iterator[Any]:
@@ -78,10 +78,10 @@ class Batches(keras.utils.PyDataset):
         return images, flags[:, -self.outputs :].astype("float32"), _weigh(flags, self.weights)
 
 
-class InTurn(keras.utils.PyDataset):
-    """For a `fit` that does not shuffle, each batch made during the step before it.
+class PrefetchedBatches(keras.utils.PyDataset):
+    """Prefetches one batch in one thread. `fit` must not shuffle.
 
-    Keras would do that only with two threads or more, which a user's augmentation may not bear.
+    Keras prefetches only with several threads, and a user's augmentation may not be thread-safe.
     """
 
     def __init__(self, batches: Batches) -> None:
@@ -93,7 +93,7 @@ class InTurn(keras.utils.PyDataset):
 
     def __getitem__(self, step: int) -> Any:
         if step == 0:
-            self.coming = ahead(self.batches.in_order())
+            self.coming = prefetched(self.batches.in_order())
         return next(self.coming)
 
 

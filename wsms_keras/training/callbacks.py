@@ -13,18 +13,18 @@ from wsms_keras.errors import JobError
 from wsms_keras.progress import tqdm
 
 
-class Trailing(keras.callbacks.Callback):
-    """Hears of a GPU's steps in another thread, so that the next is queued before one has ended."""
+class AsyncCallback(keras.callbacks.Callback):
+    """On a GPU, runs its batch hooks in another thread, so that they never delay a step."""
 
     def __init__(self) -> None:
         super().__init__()
         self.async_safe = bool(runtime.gpu_count())
 
 
-class Progress(Trailing):
+class Progress(AsyncCallback):
     """A bar over the whole run on a terminal, and a line an epoch anywhere.
 
-    Both reckon by `pixels`, those of a picture in each epoch, since small pictures go faster.
+    Progress is weighted by `pixels`, each epoch's image area, since small images train faster.
     """
 
     def __init__(self, first_epoch: int, pixels: Sequence[int], steps: int) -> None:
@@ -62,7 +62,7 @@ class Progress(Trailing):
         self.bar.close()
 
 
-class Epochs(Trailing):
+class Epochs(AsyncCallback):
     """Calls `begin` and `end` around each epoch, and stops a run that has diverged before `end`."""
 
     def __init__(

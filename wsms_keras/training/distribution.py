@@ -23,11 +23,16 @@ class Devices:
 
     worker, workers, replicas = 0, 1, 1
 
+    @property
+    def is_chief(self) -> bool:
+        """Only the chief writes files and reports progress."""
+        return self.worker == 0
+
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
 
     def distribute_steps(self, model: keras.Model) -> None:
-        """Trace a step for each size of picture. Keras would leave the size open at the second."""
+        """Trace the step once for each image size. Keras would switch to a dynamic shape."""
         if keras.backend.backend() == "tensorflow":
             import tensorflow as tf
 

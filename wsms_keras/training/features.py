@@ -1,7 +1,6 @@
 """A frozen backbone's features, worked out once for each picture and kept in the run's folder."""
 
 import time
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,18 +36,15 @@ class Features:
     def load(cls, path: Path) -> "Features | None":
         if not path.exists():
             return None
-        try:
-            with np.load(path) as stored:
-                digests, names = stored["digests"].tolist(), stored["classes"].tolist()
-                labels: dict[int, tuple[str, ...]] = {
-                    digests[row]: () for row in stored["trained_on"].tolist()
-                }
-                for row, label in stored["labels"].tolist():
-                    labels[digests[row]] += (names[label],)
-                vectors = dict(zip(digests, stored["vectors"], strict=True))
-                return cls(stored["backbone"].item(), vectors, labels)
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise JobError(f"{path} is damaged. Delete it, and it is worked out again.") from error
+        with files.reading_npz(path, "Delete it, and it is worked out again.") as stored:
+            digests, names = stored["digests"].tolist(), stored["classes"].tolist()
+            labels: dict[int, tuple[str, ...]] = {
+                digests[row]: () for row in stored["trained_on"].tolist()
+            }
+            for row, label in stored["labels"].tolist():
+                labels[digests[row]] += (names[label],)
+            vectors = dict(zip(digests, stored["vectors"], strict=True))
+            return cls(stored["backbone"].item(), vectors, labels)
 
     def save(self, path: Path) -> None:
         rows = {digest: row for row, digest in enumerate(self.vectors)}

@@ -15,7 +15,7 @@ from wsms_keras.transforms.focusing import LEAST_PROTOTYPES
 FACTOR_PRIOR = 0.7
 
 
-def sharpening(probabilities: np.ndarray, truth: np.ndarray, apart: bool) -> float:
+def inverse_temperature(probabilities: np.ndarray, truth: np.ndarray, apart: bool) -> float:
     """The factor for the logits that fits best: one over the temperature (Guo et al., 2017)."""
     p = probabilities.astype(float).clip(1e-12, 1 - 1e-7)
     logits = special.logit(p) if apart else np.log(p)
@@ -28,7 +28,7 @@ def sharpening(probabilities: np.ndarray, truth: np.ndarray, apart: bool) -> flo
     return float(np.exp(optimize.minimize_scalar(cost, bounds=(-2, 2), method="bounded").x))
 
 
-def sharpen(model: keras.Model, factor: float) -> None:
+def scale_logits(model: keras.Model, factor: float) -> None:
     """Scale the last layer, so that the model itself gives the calibrated probabilities."""
     for weight in head_of(model).weights:
         if weight.name in ("kernel", "bias", "gamma", "beta"):

@@ -66,7 +66,7 @@ class Fitting:
             sides.train,
             classifier.view,
             recipe,
-            first.mean.numpy(),
+            first.mean_colour,
             seed,
             devices.worker,
             devices.workers,
@@ -124,10 +124,14 @@ class Fitting:
         if recipe.small_start:
             trainee.input_spec = None
         card, is_binary = self.classifier.card, self.batches.outputs == 1
-        apart = is_binary or card.multi_label or card.output == "sigmoid"
-        kind = keras.losses.BinaryCrossentropy if apart else keras.losses.CategoricalCrossentropy
+        has_sigmoids = is_binary or card.multi_label or card.output == "sigmoid"
+        kind = (
+            keras.losses.BinaryCrossentropy
+            if has_sigmoids
+            else keras.losses.CategoricalCrossentropy
+        )
         # Each output is smoothed toward a half, so among many rare labels that must be slight.
-        smoothing = recipe.label_smoothing / (self.batches.outputs if apart else 1)
+        smoothing = recipe.label_smoothing / (self.batches.outputs if has_sigmoids else 1)
         loss = kind(from_logits=card.output == "logits", label_smoothing=smoothing)
         with self.devices.scope():
             optimizer = optimizer_for(recipe, self.epochs * len(self.batches), self._step_cost())
@@ -172,9 +176,10 @@ class Fitting:
             checkpoint.best_weights, checkpoint.best_epoch = weights, epoch + 1
 
     def _save(self) -> None:
-        if self.folder and self.devices.worker == 0:
+        if self.folder and self.devices.is_chief:
             self.checkpoint.state = [variable.numpy() for variable in self.state]
             self.checkpoint.fixed_rate = float(self.fixed_rate.numpy())
+            self.checkpoint.precision = self.recipe.precision
             self.folder.save(self.checkpoint, self.model)
 
     def _what_is_kept(self) -> str:

@@ -1,7 +1,6 @@
 """Training a focus model: first its scout, then its classifier on what that finds."""
 
 import functools
-import zipfile
 from dataclasses import dataclass, replace
 
 import keras
@@ -80,7 +79,7 @@ class Focusing:
             return None
         head = head_of(self.classifier.model)  # It was fitted to whole pictures.
         head.set_weights([np.zeros(weight.shape) for weight in head.weights])
-        if self.stages.folder and self.stages.devices.worker == 0:
+        if self.stages.folder and self.stages.devices.is_chief:
             self.stages.folder.features.unlink(missing_ok=True)  # They are of whole pictures.
         return self._finish(lookout, self._teach_boxes(lookout, boxes))
 
@@ -136,7 +135,7 @@ class Focusing:
 
     @functools.cached_property
     def _keeps_its_scout(self) -> bool:
-        """A scout learns from nothing each time, so it needs data that covers all its subjects."""
+        """Whether to keep the earlier scout. A new one needs enough examples of every class."""
         if not (self.template and vote_of(self.template).has_learnt):
             return False
         boxed = sum(len(own) > 0 for own in self.train.shares)
@@ -157,7 +156,7 @@ class Focusing:
             validation = HeldOut(windows, held.words, held.left_out, held.is_fair)
             train = windows_of(self.train, lookout)
             sides = replace(sides, train=train, validation=validation, spare=None, are_windows=True)
-            if not self._keeps_its_scout:  # They are of other windows, or of whole pictures.
+            if not self._keeps_its_scout:  # A new scout makes the cached features stale.
                 earlier = None
         stages = replace(self.stages, sides=sides)
         outcome, _ = stages.run(self.classifier, earlier, self.challenger)
@@ -180,7 +179,7 @@ class Focusing:
         return outcome, self.stages.final_score(outcome)
 
     def _saved(self, lookout: Lookout, factors: tuple[float, ...]) -> tuple[float, ...]:
-        if self.stages.folder and self.stages.devices.worker == 0:
+        if self.stages.folder and self.stages.devices.is_chief:
             with files.replacing(self.stages.folder.scout) as partial:
                 np.savez(partial, np.array(factors), *lookout.scout.get_weights())
         return factors
@@ -189,11 +188,8 @@ class Focusing:
         """Load the scout of a run that is being resumed."""
         if not (self.stages.folder and (path := self.stages.folder.scout).exists()):
             return None
-        try:
-            with np.load(path) as stored:
-                factors, *weights = (stored[f"arr_{i}"] for i in range(len(stored)))
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise JobError(f"{path} is damaged. Delete the run to start again.") from error
+        with files.reading_npz(path, "Delete the run to start again.") as stored:
+            factors, *weights = (stored[f"arr_{i}"] for i in range(len(stored)))
         lookout.scout.set_weights(weights)
         return tuple(factors.tolist())
 

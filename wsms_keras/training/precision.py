@@ -15,7 +15,8 @@ NOT_IN_BFLOAT16 = keras.layers.DepthwiseConv2D | keras.layers.SeparableConv2D | 
 def default_precision(classifier: Classifier, devices: Devices) -> str:
     if runtime.gpu_count():
         return "mixed_float16"
-    # Hosts must agree, whatever their processors. Equal accuracy is shown for the zoo alone.
+    # Only on one host, since hosts with different CPUs would choose differently, and only for the
+    # zoo's models, on which bfloat16 was measured to be as accurate.
     gains = runtime.has_fast_bfloat16() and devices.workers == 1 and classifier.card.family
     unsuited = (isinstance(x, NOT_IN_BFLOAT16) or is_custom(x) for x in layers_in(classifier.model))
     return "mixed_bfloat16" if gains and not any(unsuited) else "float32"

@@ -42,9 +42,8 @@ class Probe:
         assert train.groups is not None
         parts = [(self.extractor.of(split), split.flags()) for split in splits]
         groups, scored = [train.groups], [np.ones(len(train), bool)]
-        if (
-            not self._has_old_features
-        ):  # The old head, which the penalty pulls toward, has seen these.
+        if not self._has_old_features:
+            # The penalty pulls toward the old head, so never hold out what that was trained on.
             scored = [~record.seen_in(self.classifier.card.pictures, train)]
         if self.recipe.augmentation != RECIPES["transfer"].augmentation:  # The user asked for it.
             parts += [(self._augment(split), split.flags()) for split in splits]
@@ -77,8 +76,8 @@ class Probe:
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         kernel, bias = self.head.get_weights()
-        logits, is_apart = features @ kernel + bias, self.classifier.card.multi_label
-        return special.expit(logits) if is_apart else special.softmax(logits, axis=1)
+        logits, has_sigmoids = features @ kernel + bias, self.classifier.card.multi_label
+        return special.expit(logits) if has_sigmoids else special.softmax(logits, axis=1)
 
     def score(self, held: HeldOut, fit_thresholds: bool = False) -> Evaluation:
         """The model's own accuracy, for the most part from the quicker features."""
@@ -121,9 +120,7 @@ class Probe:
             assert first
             size = self.extractor.batch_size
             batches = (
-                augmentation(
-                    read(split.rows[i : i + size]), view.shape[:2], first.mean.numpy(), rng
-                )
+                augmentation(read(split.rows[i : i + size]), view.shape[:2], first.mean_colour, rng)
                 for i in range(0, len(split), size)
             )
             self._augmented[split] = np.array(

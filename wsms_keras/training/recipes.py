@@ -39,7 +39,8 @@ class Recipe:
             that a short run sees both sides equally often (Jordan, 2024).
         standardize: Normalise an untrained model's input by the data's statistics.
         freeze_norms: Freeze each BatchNormalization that is trained already.
-        relative_steps: With "muon", small weights take steps as much smaller.
+        relative_steps: With "muon", shrink the steps of a layer in proportion to its weights, where
+            their root mean square is under 0.2. The last layer keeps the full step.
         class_weights: "balanced", or a weight for each class by its name.
         precision: A Keras policy. None is "mixed_float16" on a GPU, "mixed_bfloat16" where the CPU
             and the model gain by it, and otherwise "float32".

@@ -4,7 +4,6 @@ import csv
 import hashlib
 import json
 import shutil
-import zipfile
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +13,6 @@ import keras
 import numpy as np
 
 from wsms_keras import files
-from wsms_keras.errors import JobError
 from wsms_keras.training import features
 
 History = list[dict[str, float]]  # a row an epoch
@@ -29,6 +27,7 @@ class Checkpoint:
     best_weights: list[np.ndarray] = field(default_factory=list)
     best_epoch: int = 0  # counted from 1
     fixed_rate: float = -1  # the learning rate that a callback has set, if not negative
+    precision: str | None = None  # The optimiser's state depends on it.
 
 
 class RunFolder:
@@ -52,14 +51,11 @@ class RunFolder:
     def load(self) -> Checkpoint:
         if not self.checkpoint.exists():
             return Checkpoint()
-        try:
-            with np.load(self.checkpoint) as archive:
-                index = json.loads(archive["index"].item())
-                arrays = [archive[f"arr_{i}"] for i in range(len(archive) - 1)]
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise JobError(f"{self.checkpoint} is damaged. Delete it to start again.") from error
+        with files.reading_npz(self.checkpoint, "Delete it to start again.") as archive:
+            index = json.loads(archive["index"].item())
+            arrays = [archive[f"arr_{i}"] for i in range(len(archive) - 1)]
         cut = index["state_arrays"]
-        rest = index["best_epoch"], index.get("fixed_rate", -1)
+        rest = index["best_epoch"], index.get("fixed_rate", -1), index.get("precision")
         return Checkpoint(index["history"], arrays[:cut], arrays[cut:], *rest)
 
     def save(self, checkpoint: Checkpoint, model: keras.Model) -> None:
@@ -68,6 +64,7 @@ class RunFolder:
             "history": checkpoint.history,
             "best_epoch": checkpoint.best_epoch,
             "fixed_rate": checkpoint.fixed_rate,
+            "precision": checkpoint.precision,
             "state_arrays": len(checkpoint.state),
         }
         with files.replacing(self.checkpoint) as partial:

@@ -55,7 +55,7 @@ def describe_recipe(recipe: Recipe) -> dict[str, Any]:
 
 
 def precision_in(folder: Path) -> str | None:
-    """That of a run which has begun. It holds on a machine with another default too."""
+    """The precision that a run started with, so that it resumes with it on any machine."""
     record = job_folder.record_in(folder)
     return record["settings"].get("recipe", {}).get("precision") if record else None
 

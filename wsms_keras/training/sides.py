@@ -20,7 +20,7 @@ class Sides:
     validation: HeldOut
     test: Split | None
     pictures: Pictures  # all that the model will have been trained on
-    spare: Split | None  # validation pictures that no figure needs, once they have done their work
+    spare: Split | None  # validation pictures to refit the head on, given a test split
     are_windows: bool = False  # of a focus model, among which one with no label is background
 
     @classmethod
@@ -63,4 +63,4 @@ def check_trainable(data: Data, least_classes: int = 2) -> None:
         raise InputError(f"Training needs two classes or more, and the data has only {present}.")
     for name, split in data.splits.items():
         if missing := set(split.present) - present:
-            raise InputError(f"The {name} split has {sorted(missing)}, which train has not.")
+            raise InputError(f"The {name} split has classes that train lacks: {sorted(missing)}.")

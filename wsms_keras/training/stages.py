@@ -154,9 +154,10 @@ class Stages:
         return replace(frozen, history=history), None
 
     def _fit(self, classifier: Classifier, recipe: Recipe) -> Outcome:
+        precision = recipe.precision or (self.folder and self.folder.load().precision)
         recipe = recipe.for_images(len(self.sides.train)).but(
             learning_rate=rate_of(recipe, classifier.card),
-            precision=recipe.precision or default_precision(classifier, self.devices),
+            precision=precision or default_precision(classifier, self.devices),
         )
         fitting = Fitting(classifier, self.sides, recipe, self.seed, self.devices, self.folder)
         checkpoint = fitting.run(self.callbacks, self.verbose)
@@ -168,12 +169,12 @@ class Stages:
         model, sides = outcome.classifier.model, self.sides
         held, features = sides.validation, probe.extractor.of(sides.validation.split)
         familiar = self._familiar(*probe.taught(sides.train), features)
-        factor = self._sharpening(outcome.classifier, probe.probabilities(features))
-        finishing.sharpen(model, factor)
+        factor = self._inverse_temperature(outcome.classifier, probe.probabilities(features))
+        finishing.scale_logits(model, factor)
         outcome = replace(outcome, validation=probe.score(held, fit_thresholds=True))
         if sides.spare is not None:
             probe.fit(sides.train, sides.spare, penalty=choice.penalty)
-            finishing.sharpen(model, factor)
+            finishing.scale_logits(model, factor)
         outcome = self._with_card(outcome, familiar, also=sides.spare)
         probe.classifier = outcome.classifier  # with its thresholds
         scored = self.final_score(outcome, probe)
@@ -192,7 +193,8 @@ class Stages:
         familiar = self._familiar(taught, train.flags(), features)
         scored = score_of([probabilities], classifier, held, fit_thresholds=True)
         weights = head_of(classifier.model).get_weights()
-        finishing.sharpen(classifier.model, self._sharpening(classifier, probabilities))
+        factor = self._inverse_temperature(classifier, probabilities)
+        finishing.scale_logits(classifier.model, factor)
         # Where the last layer does not give the logits themselves, scaling it may do harm.
         calibrated = score(classifier, held, fit_thresholds=True)
         if (calibrated.loss or 0) <= (scored.loss or 0) and calibrated.merit >= scored.merit:
@@ -208,10 +210,12 @@ class Stages:
             held = held[self.sides.validation.split.flags().any(axis=1)]
         return finishing.familiar_of(train, truth, held) if len(train) and len(held) else None
 
-    def _sharpening(self, classifier: Classifier, probabilities: np.ndarray) -> float:
+    def _inverse_temperature(self, classifier: Classifier, probabilities: np.ndarray) -> float:
         if not ((held := self.sides.validation).is_fair and self.calibrates):
             return 1.0
-        return finishing.sharpening(probabilities, held.split.flags(), classifier.is_apart)
+        return finishing.inverse_temperature(
+            probabilities, held.split.flags(), classifier.has_sigmoids
+        )
 
     def _with_card(
         self, outcome: Outcome, familiar: Familiar | None, also: Split | None = None
@@ -232,7 +236,7 @@ class Stages:
         )
 
     def _keep(self, features: Features) -> None:
-        if self.folder and self.devices.worker == 0:
+        if self.folder and self.devices.is_chief:
             features.save(self.folder.features)
 
 

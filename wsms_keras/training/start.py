@@ -56,9 +56,11 @@ class Request:
 def start_from(
     name: str, source: Data | Source, request: Request, inherit: bool, say: Say
 ) -> Start:
-    if request.options.keys() & {"name", "classes", "input_shape", "weights", "multi_label"}:
+    reserved = {"name", "classes", "input_shape", "weights", "multi_label"}
+    if misplaced := request.options.keys() & reserved:
         raise InputError(
-            "The data sets the classes. For the rest use --model, --size or --weights."
+            f"{min(misplaced)!r} is not a model option. The data sets the classes. For the rest "
+            "use --model, --size, --weights or --multi-label, or those arguments of train."
         )
     if name != AUTO:
         entry_for(name)  # so that a mistyped one is refused before the data is read
@@ -66,9 +68,9 @@ def start_from(
         return _continued(name, source, request, inherit, say)
 
     data = open_data(source, multi_label=request.multi_label)
-    entry, weights, challenger = None, request.weights, None
+    weights, challenger = request.weights, None
     if name == AUTO:
-        name, why = _choice(data, weights)
+        name, why = auto_choice(weights, data.input_shape[2])
         say(f"Chose {name}: {why}.")
         challenger = functools.partial(_challenger, data, request) if name == FROZEN else None
     entry = entry_for(name)
@@ -87,9 +89,10 @@ def shape_of(entry: Entry, source: Any, data: Data, size: Size | None, trained: 
     return shape_for(data.splits["train"], size, entry.family.sides, resize_arrays=is_ours)
 
 
-def _choice(data: Data, weights: Weights) -> tuple[str, str]:
-    if data.input_shape[2] not in (1, 3, 4):
-        return FROM_NOTHING, f"no pretrained model takes {data.input_shape[2]} channels"
+def auto_choice(weights: Weights, channels: int = 3) -> tuple[str, str]:
+    """The name that "auto" stands for, and the reason."""
+    if channels not in (1, 3, 4):
+        return FROM_NOTHING, f"no pretrained model takes {channels} channels"
     if weights in (None, "none"):
         return FROM_NOTHING, "it learns quickly with no pretrained weights"
     if weights == "cifar10":
@@ -136,7 +139,7 @@ def _continued(
     is_same_task = features is not None or len(absent) < len(known)
     if absent and name == AUTO and is_same_task:
         classes = known + [each for each in classes if each not in known]
-        fate = "" if features else ", though training without their pictures wears them away"
+        fate = "" if features else ", though it will forget them without their pictures"
         say(
             f"Keeping {some(absent)} from {run}{fate}. With --model, only the data's classes count."
         )

@@ -130,7 +130,7 @@ def train(
     check_count("seed", seed, least=0)
     Recipe().but(**changes)  # so that a mistake is refused before the data is read
     devices = devices_for(strategy)
-    verbose = verbose and devices.worker == 0
+    verbose = verbose and devices.is_chief
     folder = RunFolder(Path(out).expanduser()) if out is not None else None
     is_format1 = folder is not None and format1.is_in(folder.path)
 
@@ -180,7 +180,7 @@ def train(
             if is_format1:
                 identity["model"] = format1.describe_model(identity["model"], folder.path)
             job_folder.check(folder.path, identity, settings.DEFAULTS)
-            if devices.worker == 0:
+            if devices.is_chief:
                 stack.enter_context(job_folder.claim(folder.path, identity, settings.DEFAULTS))
 
         if folder and folder.result.exists():
@@ -188,10 +188,13 @@ def train(
         else:
             stages = Stages(sides, chosen, seed, devices, folder, callbacks, say, verbose)
             # A run of format 1 ends as it would have then.
-            stages, rival = replace(stages, calibrates=not is_format1), _rival(start, data)
-            if template or rival:  # Only "auto" has a rival, and it may pick focus too.
+            stages, challenger = (
+                replace(stages, calibrates=not is_format1),
+                _challenger_of(start, data),
+            )
+            if template or challenger:  # Only "auto" has a challenger, and it may pick focus too.
                 outcome, scored = Focusing(
-                    stages, classifier, rival, start.features, template
+                    stages, classifier, challenger, start.features, template
                 ).run()
             else:
                 outcome, scored = stages.run(classifier, start.features, None)
@@ -203,12 +206,12 @@ def train(
                 "history": outcome.history,
                 "suspects": outcome.suspects,
             }
-            if folder and devices.worker == 0:
+            if folder and devices.is_chief:
                 folder.finish(best, summary)
         evaluation, suspects = Evaluation(**summary["evaluation"]), summary.get("suspects")
         report = functools.partial(_report, best, evaluation, suspects, sides)
         # A machine that is set up for JAX alone may lack the template engine.
-        if folder and devices.worker == 0 and not folder.report.exists() and find_spec("jinja2"):
+        if folder and devices.is_chief and not folder.report.exists() and find_spec("jinja2"):
             report().save(folder.report)
     if verbose:
         warn_of_shrinkage(best.name, Classifier.of(best).view, sides.train.column("size"))
@@ -274,7 +277,7 @@ def _with_classes_of(train: Split, classifier: Classifier, standardize: bool) ->
     return replace(classifier, card=card)
 
 
-def _rival(start: Start, data: Data) -> Challenger | None:
+def _challenger_of(start: Start, data: Data) -> Challenger | None:
     if (build := start.challenger) is None:
         return None
     return lambda train: _with_classes_of(train, _prepared(build(train), data), standardize=True)

@@ -11,6 +11,7 @@ from wsms_keras.graph.taps import features_in
 from wsms_keras.graph.tracing import DEFAULT_SIZE, Graph, image_shape
 from wsms_keras.layers import Preprocess, Scout, Vote, Windows
 from wsms_keras.layers.scout import CANDIDATES
+from wsms_keras.layers.vote import activation_for
 from wsms_keras.models.mobilenetv4 import mobilenetv4
 
 TRUNK = "mobilenetv4_small"  # Nothing in it spans the picture, so a tile and a level look alike.
@@ -83,8 +84,7 @@ def around(model: keras.Model, scout: Scout, name: str | None = None) -> keras.M
     outputs, features = values[id(graph.output)], values[id(features_in(graph))]
     answer = vote([outputs, features, found["boxes"], found["scores"]])["probabilities"]
     focused = keras.Model(images, answer, name=name or f"focus_{model.name}")
-    apart = card.multi_label or outputs.shape[-1] == 1
-    activation = "sigmoid" if apart else "softmax"
+    activation = activation_for(outputs.shape[-1], card.multi_label)
     output = activation if card.output == "logits" else card.output
     changes = {"pixels": RAW, "size": size, "crop": None, "output": output, "familiar": None}
     return attach(focused, card.but(transforms=(*card.transforms, "focus"), **changes))

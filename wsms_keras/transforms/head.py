@@ -93,11 +93,11 @@ def sources_of(model: keras.Model, card: Card, classes: parts.Classes) -> np.nda
 
 
 def card_for(model: keras.Model, card: Card, classes: parts.Classes, sources: np.ndarray) -> Card:
-    """The card of a copy of `model` whose outputs come from `sources`. Says what starts again."""
+    """The card of a copy of `model` whose outputs come from `sources`. Warns of new classes."""
     names, kept = parts.names_of(classes), int((sources != NEW).sum())
     if card.trained and kept < len(sources):
         share = f" for {len(sources) - kept} of {len(sources)} classes" if kept else ""
-        say_starts_again(model.name, share)
+        warn_of_new_head(model.name, share)
     card = card.but(pixels=RAW, fitted=None)
     if np.array_equal(sources, np.arange(class_count(model))):
         return card.but(classes=names or card.classes)
@@ -109,8 +109,8 @@ def card_for(model: keras.Model, card: Card, classes: parts.Classes, sources: np
     )
 
 
-def say_starts_again(name: str, share: str = " for the new classes") -> None:
-    log.warning(f"The last layer of {name} starts again{share}.")
+def warn_of_new_head(name: str, share: str = " for the new classes") -> None:
+    log.warning(f"The last layer of {name} is reinitialised{share}.")
 
 
 def carry_over(old: keras.Layer, new: keras.Layer, sources: np.ndarray) -> None:
@@ -142,7 +142,7 @@ def set_multi_label(model: keras.Model, multi_label: bool) -> None:
         if getattr(call.operation, "weights", None):
             break
         if multi_label and isinstance(call.operation, layers.ReLU):
-            call.operation.negative_slope = 1.0  # CiC's, which would keep every sigmoid over ½
+            call.operation.negative_slope = 1.0  # CiC's last ReLU would keep every sigmoid over ½.
     if is_focused(card):
         vote.output_kind, card = card.output, card.but(output=output)
     model.predict_function = model.test_function = model.train_function = None

@@ -1,7 +1,8 @@
 """The orders in which candidates are proposed.
 
 Each is a function of the trials so far and keeps no state, so a search resumes from those alone.
-The oracle takes the first proposal that is new and allowed. None asks it to wait for a result.
+The oracle takes the first proposal that is new and allowed.
+Yielding `None` makes it wait for a result.
 """
 
 import itertools

@@ -112,7 +112,7 @@ class Job:
         if self.objective == OBJECTIVES["scales"]:
             report = scale_report(result.model, self.data, split="validation")
             score = float(report.curves[0].accuracy.mean())
-        return {self.objective: score, "epochs": len(result.history)}
+        return {self.objective: score, "epochs": result.history[-1]["epoch"]}
 
 
 def _is_not_about_retracing(record: logging.LogRecord) -> bool:

@@ -21,8 +21,8 @@ from wsms_keras.tuning.job import BY_EPOCH, Job
 from wsms_keras.tuning.oracle import Oracle
 from wsms_keras.tuning.space import Values, as_text
 
-FAILURES_IN_A_ROW = 10  # end the search
-DEATHS_OF_A_TRIAL = 2  # fail it, since it is then likely what kills them
+FAILURES_IN_A_ROW = 10  # After this many, the search stops.
+DEATHS_OF_A_TRIAL = 2  # A trial fails once this many workers have died while running it.
 REFUSALS_SHOWN = 5
 
 

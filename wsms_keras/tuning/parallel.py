@@ -48,7 +48,7 @@ def name_in_cluster() -> str | None:
     return os.environ[ID]
 
 
-def lead(ledger: Ledger, workers: int) -> None:
+def run_chief(ledger: Ledger, workers: int) -> None:
     """Hand out trials: to the cluster in the environment, or else to new processes on loopback."""
     job = ledger.job
     with contextlib.ExitStack() as stack:
@@ -66,7 +66,7 @@ def lead(ledger: Ledger, workers: int) -> None:
             _Transport(ledger, job).search()
 
 
-def follow(job: Job, name: str) -> None:
+def run_worker(job: Job, name: str) -> None:
     """Work for the chief in the environment until it has no more to do, or has gone."""
 
     def check() -> None:

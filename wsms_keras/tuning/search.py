@@ -92,8 +92,10 @@ def tune(
         if count is not None:
             check_count(name, count)
     role = parallel.name_in_cluster()
-    if workers > (1 if role else MOST_WORKERS):
-        raise InputError(f"workers={workers} is over {MOST_WORKERS}, or over 1 within a cluster.")
+    if role and workers > 1:
+        raise InputError("In a cluster each process is one worker. Leave out workers=.")
+    if workers > MOST_WORKERS:
+        raise InputError(f"workers={workers} is too many. Use {MOST_WORKERS} or fewer.")
     choices = Space(_name_for(model, weights), space, only, weights)
     trials = trials or _usual_trials(algorithm, choices)
     folder = Path(out).expanduser().resolve()
@@ -161,7 +163,7 @@ def _name_for(model: str, weights: Weights) -> str:
     if model != AUTO:
         return model
     if weights is None or not is_stored(weights):
-        return start.FROM_NOTHING if weights in (None, "none") else start.FROZEN
+        return start.auto_choice(weights)[0]
     if (entry := entry_of(card_of(open_weights(weights)))) is None:
         raise InputError(f"{weights} holds a model that is not in the zoo. See wk.register_model.")
     return entry.name
@@ -198,7 +200,7 @@ def _run(ledger: Ledger, workers: int, in_cluster: bool) -> None:
     if not ledger.is_over():
         (job.folder / report.RESULT).unlink(missing_ok=True)
         if in_cluster or workers > 1:
-            parallel.lead(ledger, workers)
+            parallel.run_chief(ledger, workers)
         else:
             job.work(ledger, "tuner0")
         ledger.save()
@@ -223,13 +225,13 @@ def _serve_as_worker(job: Job, name: str, identity: dict[str, Any], trials: int 
     while not (is_finished() or (parallel.has_chief(job) and parallel.port_answers())):
         if time.monotonic() > deadline:
             raise JobError(
-                f"No chief is at work in {job.folder} and answers at {parallel.address()}. "
+                f"No chief is running in {job.folder} and listening at {parallel.address()}. "
                 "All must share that folder, and reach that port."
             )
         time.sleep(0.5)
     job_folder.check(job.folder, identity, settings.DEFAULTS)
     if not is_finished():
-        parallel.follow(job, name)
+        parallel.run_worker(job, name)
     while parallel.has_chief(job) and not is_finished():  # It is writing the report.
         time.sleep(0.5)
     if not is_finished():

@@ -15,7 +15,7 @@ def main() -> None:
     job = pickle.load(sys.stdin.buffer)
     try:
         if parallel.has_chief(job):
-            parallel.follow(job, os.environ[parallel.ID])
+            parallel.run_worker(job, os.environ[parallel.ID])
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except (InputError, JobError, OSError) as error:

@@ -13,7 +13,7 @@ from wsms_keras.graph.intake import behind_preprocess, card_of, read_card
 from wsms_keras.models import parts
 from wsms_keras.models.parts import Classes, Shape
 from wsms_keras.transforms.focusing import focus, is_focused, refocused, unfocused
-from wsms_keras.transforms.head import say_starts_again, set_multi_label, with_classes
+from wsms_keras.transforms.head import set_multi_label, warn_of_new_head, with_classes
 from wsms_keras.zoo import weights as pretrained
 from wsms_keras.zoo.loading import load_model
 from wsms_keras.zoo.registry import BUILT_IN, TRANSFORMS, Entry, entry_for, entry_of
@@ -145,13 +145,13 @@ def _from_hub(
     if classes is not None and source and not (source.classifier and _are_imagenets(classes)):
         arguments["classes"], classes = classes, None  # which saves copying the whole model
         if source.classifier:
-            say_starts_again(entry.name)
+            warn_of_new_head(entry.name)
     model = pretrained.hub_model(entry, file, **arguments)
     return model if classes is None and shape is None else with_classes(model, classes, shape)
 
 
 def _are_imagenets(classes: Classes) -> bool:
-    """Its thousand, some of them, or all and more. One daisy among other flowers is chance."""
+    """Whether these are 1,000 classes, or a subset or superset of ImageNet's names."""
     known, names = set(pretrained.imagenet_classes()), set(parts.names_of(classes) or [""])
     return parts.count_of(classes) == len(known) or names <= known or names >= known
 

@@ -76,6 +76,11 @@ def _annotations_of(path: Path, columns: Mapping[str, str], several: bool) -> li
 def _annotations_in(root: Path, columns: Mapping[str, str], several: bool) -> list[Annotation]:
     """What labels the pictures under `root`, if it is not the names of their folders."""
     indexes = tables.tables_in(root, columns)
+    if columns and not indexes:
+        raise InputError(
+            f"No table of images in {root} has the columns {list(columns.values())}. Check their "
+            "names, or give the table's own path."
+        )
     if not columns:
         for kind, read in ("COCO", coco.read_in), ("YOLO", yolo.read_in), ("VOC", voc.read_in):
             if found := read(root):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
-from wsms_keras.data.opening import open_image
+from wsms_keras.data.opening import TooLargeError, open_image
 from wsms_keras.data.sources.names import split_called, text_of
 from wsms_keras.errors import InputError
 from wsms_keras.job_folder import is_job_folder
@@ -53,10 +53,21 @@ class Finder:
 
     def __call__(self, written: str, split: str = "") -> str:
         """`split` keeps a bare name out of the folders of other splits."""
+        fitting = self._matches(written, split)
+        if len(fitting) > 1:
+            raise InputError(f"{written!r} could be {' or '.join(fitting)}. Write its whole path")
+        if not fitting:
+            raise InputError(f"there is no file {written!r} in {self.folder}")
+        return os.path.join(self.folder, fitting[0])  # noqa: PTH118, since a Path for each is slow
+
+    def has(self, written: str) -> bool:
+        """Whether one file or more fits."""
+        return bool(self._matches(written, split=""))
+
+    def _matches(self, written: str, split: str) -> list[str]:
         plain = written.replace("\\", "/")
-        direct = os.path.join(self.folder, plain)  # noqa: PTH118, since a Path for each is slow
-        if os.path.isfile(direct):  # noqa: PTH113
-            return direct
+        if os.path.isfile(os.path.join(self.folder, plain)):  # noqa: PTH113, PTH118
+            return [plain]
         parts = [part for part in _key(plain).split("/") if part not in ("", ".")]
         is_absolute = plain.startswith("/") or PureWindowsPath(written).is_absolute()
         fitting = {}
@@ -70,18 +81,7 @@ class Finder:
             fitting = {name: kinds for name, kinds in fitting.items() if kinds <= {split}} or {
                 name: kinds for name, kinds in fitting.items() if split in kinds
             }
-        if len(fitting) > 1:
-            raise InputError(f"{written!r} could be {' or '.join(fitting)}. Write its whole path")
-        if not fitting:
-            raise InputError(f"there is no file {written!r} in {self.folder}")
-        return str(self.folder / next(iter(fitting)))
-
-    def has(self, written: str) -> bool:
-        """Whether one file or more fits."""
-        try:
-            return bool(self(written))
-        except InputError as error:
-            return "could be" in str(error)
+        return list(fitting)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -113,5 +113,5 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
     try:
         open_image(Path(entry.path)).close()
     except InputError as error:
-        return "past the limit" in str(error)
+        return isinstance(error, TooLargeError)
     return True

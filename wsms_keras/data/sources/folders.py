@@ -127,7 +127,9 @@ def _check_classes(members: Members) -> None:
     splits = {only_a_split(name) for name in names}
     holds_all = [name for name in names if name.lower() in NO_CLASS]
     if holds_all or len(splits - {""}) > 1 or ("" not in splits and len(names) > 1):
-        raise InputError(f"The folders in {members.folder} are no classes: {some(names)}. {WAYS}")
+        raise InputError(
+            f"The folders in {members.folder} do not look like classes: {some(names)}. {WAYS}"
+        )
 
 
 def _warn_of(folder: Path, unused: list[Parts]) -> None:

@@ -100,7 +100,7 @@ class Sheet:
         names = [self.header[i] for i in columns] or self.header
         return InputError(
             f"It is not clear which column of {self.path} holds the {role}: {some(names, 30)}. "
-            f"Head it {role!r}, or choose with --column {role}=NAME, which in Python is "
+            f"Name it {role!r}, or choose with --column {role}=NAME, which in Python is "
             f"load_data(…, columns={{{role!r}: NAME}})."
         )
 

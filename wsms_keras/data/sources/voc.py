@@ -89,6 +89,8 @@ def _annotation(path: Path, place: str, split: str, find: Finder) -> Annotation:
 def _listed_splits(root: Path) -> dict[str, str]:
     listed: dict[str, str] = {}
     paths = [path for path in files_in(root, "ImageSets/Main/*.txt") if only_a_split(path.stem)]
+    if (root / "ImageSets/Main/train_train.txt").exists():  # These list VOC's class "train".
+        paths = [path for path in paths if not path.stem.startswith("train_")]
     for path in sorted(paths, key=lambda path: path.stem != "trainval"):  # The others override it.
         listed |= dict.fromkeys(_names_in(path), only_a_split(path.stem))
     return listed

@@ -1,12 +1,12 @@
 """A scout with its pretrained trunk, run on PIL pictures."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from wsms_keras.chunks import chunks
 from wsms_keras.data import Split
 from wsms_keras.data.placing import as_picture, window_of
 from wsms_keras.graph.taps import compiled
@@ -53,14 +53,14 @@ class Lookout:
         return np.concatenate([x.reshape(-1, x.shape[-1]) for x in maps]), np.concatenate(places)
 
     def tile_cells(self, made: Iterable[tiles.Tile]) -> Iterator[tuple[tiles.Tile, np.ndarray]]:
-        for batch in _batches(made, 8):
+        for batch in chunks(made, 8):
             cells = self._cells(np.stack([np.asarray(tile.picture, "float32") for tile in batch]))
             yield from zip(batch, cells.reshape(len(batch), -1, cells.shape[-1]), strict=True)
 
     def glances(self, windows: Iterable[Image.Image]) -> np.ndarray:
         """The pooled features of each."""
         resized = (np.asarray(window_of(x, WHOLE, GLANCE), "float32") for x in windows)
-        return np.concatenate([self._glance(np.stack(batch)) for batch in _batches(resized, 32)])
+        return np.concatenate([self._glance(np.stack(batch)) for batch in chunks(resized, 32)])
 
     def _boxes_and_scores(self, images: Any) -> tuple[Any, Any]:
         found = self.scout(images)
@@ -68,9 +68,3 @@ class Lookout:
 
     def _cells_by_level(self, images: Any) -> list[Any]:
         return [self.scout.cells(level) for level in self.scout.pyramid(images)]
-
-
-def _batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    pending = iter(items)
-    while batch := list(itertools.islice(pending, size)):
-        yield batch
