@@ -152,6 +152,7 @@ model, x = wk.create_model("nin", 3, width=0.1), np.full((3, 32, 32, 3), 99, "ui
 one, several = (wk.embed(model, batch) for batch in (x[:1], x))
 np.testing.assert_allclose(one, several[:1], atol=1e-5)
 wk.predict(model, x[0]), wk.explain(model, x[0], sys.argv[1])
+wk.predict(wk.focus(model), np.full((64, 80, 3), 99, "uint8"))
 """
 
 

@@ -28,6 +28,16 @@ def avoid_batch_of_one(run: Callable[..., Any], *batches: np.ndarray) -> Any:
     return keras.tree.map_structure(lambda x: x[:1], found)
 
 
+def with_spare_picture(layer: Callable[..., Any]) -> Callable[..., Any]:
+    """`avoid_batch_of_one` within a graph, for one layer: it gets the first picture twice."""
+
+    def call(images: Any) -> Any:
+        found = layer(ops.concatenate([images, images[:1]]), training=False)
+        return keras.tree.map_structure(lambda x: x[:-1], found)
+
+    return call
+
+
 def pad_small_maps(model: keras.Model) -> None:
     """Have each convolution pad a map that is smaller than its kernel, in place of "same".
 

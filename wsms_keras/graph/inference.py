@@ -12,11 +12,12 @@ import numpy as np
 from keras import ops
 
 from wsms_keras import litert, runtime
-from wsms_keras.graph.avx2 import avoid_batch_of_one
+from wsms_keras.graph import avx2
 from wsms_keras.graph.cost import multiplications_in
 from wsms_keras.graph.folding import fold
 from wsms_keras.graph.taps import as_vectors, compiled, taps_of
 from wsms_keras.graph.tracing import Graph
+from wsms_keras.layers import Scout
 
 Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 
@@ -35,7 +36,9 @@ class Engine:
 
     def __init__(self, model: keras.Model) -> None:
         self.ending, self.graph, self.weights = _ending_of(model), Graph.of(model), model.weights
-        self._live = compiled(functools.partial(_tapped, self.graph), self.graph.input.shape[1:])
+        tapped, shape = functools.partial(_tapped, self.graph), self.graph.input.shape[1:]
+        has_scout = any(isinstance(call.operation, Scout) for call in self.graph.calls)
+        self._live = compiled(tapped, shape, fast_alone=has_scout)
         self._frozen: Run | None = None
         self._lock = threading.Lock()
         self._key: Any = None  # the pictures' shape and the weights, for which `_frozen` holds
@@ -109,7 +112,12 @@ def _ending_of(model: keras.Model) -> list[Any]:
 
 
 def _tapped(graph: Graph, images: Any) -> dict[str, Any]:
-    values = graph.infer(images)
+    def swap(operation: Any) -> Any:
+        # In a focus model only the scout meets a batch of one. The backbone gets its windows.
+        is_slow = isinstance(operation, Scout) and avx2.is_affected()
+        return avx2.with_spare_picture(operation) if is_slow else operation
+
+    values = graph.infer(images, swap)
     return _as_findings({name: values[id(x)] for name, x in taps_of(graph).items()})
 
 
@@ -143,7 +151,7 @@ def frozen(model: keras.Model, shape: tuple[int, ...], may_convert: bool = True)
 def _agrees(run: Run, graph: Graph, shape: tuple[int, ...]) -> bool:
     picture = np.random.default_rng(0).uniform(0, 255, (1, *shape)).astype("float32")
     found = run(picture)
-    expected = avoid_batch_of_one(lambda x: _tapped(graph, ops.convert_to_tensor(x)), picture)
+    expected = avx2.avoid_batch_of_one(lambda x: _tapped(graph, ops.convert_to_tensor(x)), picture)
     return all(
         np.abs(found[name] - x).max() <= TOLERANCE * np.abs(x).max()
         for name, x in keras.tree.map_structure(np.asarray, expected).items()

@@ -30,8 +30,13 @@ def as_vectors(features: Any) -> Any:
     return ops.mean(features, tuple(range(1, len(features.shape) - 1)))
 
 
-def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> Callable[..., Any]:
-    """`function` of a float32 batch of this shape, from an array to arrays."""
+def compiled(
+    function: Callable[[Any], Any], shape: tuple[int | None, ...], fast_alone: bool = False
+) -> Callable[..., Any]:
+    """`function` of a float32 batch of this shape, from an array to arrays.
+
+    `fast_alone` says that it needs no `avoid_batch_of_one`.
+    """
 
     @functools.cache
     def traced() -> Callable[[Any], Any]:
@@ -47,4 +52,4 @@ def compiled(function: Callable[[Any], Any], shape: tuple[int | None, ...]) -> C
         found = traced()(ops.convert_to_tensor(images, "float32"))
         return keras.tree.map_structure(ops.convert_to_numpy, found)
 
-    return functools.partial(avoid_batch_of_one, run)
+    return run if fast_alone else functools.partial(avoid_batch_of_one, run)

@@ -108,14 +108,16 @@ class Graph:
             step.store(step.run(swap(step.operation), values, call), values)
         return values
 
-    def infer(self, x: Any) -> dict[int, Any]:
+    def infer(
+        self, x: Any, swap: Callable[[Any], Any] = lambda operation: operation
+    ) -> dict[int, Any]:
         """`values` for a real batch. Left to itself, a layer such as `RandomFlip` would augment."""
 
         def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
             is_layer = isinstance(operation, keras.Layer)
             return operation(*args, **kwargs | ({"training": False} if is_layer else {}))
 
-        return self.values(x, call=call)
+        return self.values(x, swap, call)
 
     def run(self, x: np.ndarray) -> np.ndarray:
         """The graph's output for a batch, without compiling it."""
