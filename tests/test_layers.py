@@ -124,7 +124,6 @@ ONEDNN_AT_IMPORT = """
 import os, pathlib, sys
 pathlib.Path.read_text, read = lambda *_, **__: sys.argv[1], pathlib.Path.read_text
 from wsms_keras import runtime
-from wsms_keras.graph import avx2
 pathlib.Path.read_text = read
 print(os.environ.get("TF_ENABLE_ONEDNN_OPTS"))
 runtime.take_over_process()

@@ -67,7 +67,7 @@ def test_a_held_out_answer_is_that_of_a_fit_without_the_picture():
     x -= x.mean(axis=0)
     rest = np.c_[x, np.ones(400)][1:]
     fitted = np.linalg.solve(rest.T @ rest + np.diag([3] * 6 + [0]), rest.T @ truth[1:])
-    held = _Ridge(x, truth).held_out(np.array([0]), 3)
+    held = _Ridge(x, truth).leave_one_out(np.array([0]), 3)
     np.testing.assert_allclose(held[0], np.r_[x[0], 1] @ fitted, atol=1e-3)
 
 

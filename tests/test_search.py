@@ -47,7 +47,8 @@ def pretend(monkeypatch):
                 history.append(curve(model, recipe, len(history)))
                 callbacks[0].on_epoch_end(len(history) - 1, {"val_accuracy": history[-1]})
             (out / "model.keras").write_text(str(max(history)))
-            return SimpleNamespace(history=history, evaluation=SimpleNamespace(merit=max(history)))
+            rows = [{"epoch": i + 1} for i in range(len(history))]
+            return SimpleNamespace(history=rows, evaluation=SimpleNamespace(merit=max(history)))
 
         calls = []
         monkeypatch.setattr(training, "train", train)
