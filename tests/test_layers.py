@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import keras
 import numpy as np
@@ -178,25 +179,28 @@ def test_without_onednn_the_norm_equals_the_stock_one_too():
 
 SMALL_MAPS = """
 import wsms_keras as wk
-from tests.helpers import shapes
+from tests.helpers import shapes, tiny
 wk.runtime.has_avx512 = lambda: False
 wk.train("nin", shapes(24, side=8), options={"width": 0.1}, epochs=1, precision="float32")
+wk.train(tiny("preresnet29", width=1), shapes(24), epochs=1, precision="float32")
 """
 
 
-def test_training_on_small_maps_never_meets_onednns_reference_gradient():
+def test_training_never_meets_onednns_slow_or_faulty_gradients():
     env = {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_MAX_CPU_ISA": "AVX2", "ONEDNN_VERBOSE": "1"}
     kernels = python("-c", SMALL_MAPS, **env).stdout
     assert "avx2,backward_weights" in kernels
+    assert not re.search(r"backward_weights.*_ic[1-7]oc.*kh1sh2", kernels)  # strided and narrow
     assert "convolution,ref" not in kernels
 
 
-@given(st.integers(1, 5), st.integers(1, 5), st.integers(1, 4), st.integers(1, 4))
-def test_padding_a_small_map_by_hand_changes_no_result(rows, columns, height, width):
+@pytest.mark.parametrize(("size", "stride"), [(1, 2), (1, 3), (3, 1), ((5, 4), 1), (3, 2)])
+@given(st.integers(1, 4), st.integers(1, 4))
+def test_a_guarded_convolution_gives_the_same_result(size, stride, height, width):
     x = normal(2, height, width, 3)
-    model = keras.Sequential([keras.layers.Conv2D(4, (rows, columns), padding="same")])
+    model = keras.Sequential([keras.layers.Conv2D(4, size, stride, padding="same")])
     expected = model(x)
-    avx2.pad_small_maps(model)
+    avx2.guard_convolutions(model)
     np.testing.assert_allclose(model(x), expected, atol=1e-5)
 
 

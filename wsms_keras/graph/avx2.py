@@ -1,4 +1,4 @@
-"""Ways round two cases in which oneDNN is a hundred times too slow on a CPU without AVX-512."""
+"""Ways round the cases in which oneDNN is very slow, or crashes, on a CPU without AVX-512."""
 
 import functools
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from keras import ops
 
 from wsms_keras import runtime
 from wsms_keras.card import layers_in
+
+VECTOR_WIDTH = 8  # float32 channels
 
 
 def is_affected() -> bool:
@@ -38,20 +40,21 @@ def with_spare_picture(layer: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def pad_small_maps(model: keras.Model) -> None:
-    """Have each convolution pad a map that is smaller than its kernel, in place of "same".
-
-    The result is equal. Without it, the kernel's gradient falls back to the reference loop.
-    """
+def guard_convolutions(model: keras.Model) -> None:
+    """Give each convolution an equal form where oneDNN's gradient of its kernel is faulty."""
     for layer in layers_in(model):
-        is_plain = type(layer) is keras.layers.Conv2D and layer.data_format == "channels_last"
-        if is_plain and layer.padding == "same" and {*layer.strides, *layer.dilation_rate} == {1}:
-            layer.convolution_op = functools.partial(_convolve, layer.convolution_op)
+        if type(layer) is keras.layers.Conv2D and layer.data_format == "channels_last":
+            layer.convolution_op = functools.partial(_convolve, layer, layer.convolution_op)
 
 
-def _convolve(usual: Callable[[Any, Any], Any], x: Any, kernel: Any) -> Any:
-    sizes = kernel.shape[:2]
-    if all(side is None or side >= size for side, size in zip(x.shape[1:3], sizes, strict=True)):
-        return usual(x, kernel)
-    margins = [((size - 1) // 2, size // 2) for size in sizes]
-    return ops.conv(ops.pad(x, [(0, 0), *margins, (0, 0)]), kernel, data_format="channels_last")
+def _convolve(layer: keras.Layer, usual: Callable[[Any, Any], Any], x: Any, kernel: Any) -> Any:
+    sizes, (down, across) = tuple(kernel.shape[:2]), layer.strides
+    if sizes == (1, 1) and down * across > 1 and kernel.shape[2] < VECTOR_WIDTH:
+        # With strides and so few channels, the gradient writes past the end of its buffer.
+        return ops.conv(x[:, ::down, ::across], kernel, data_format="channels_last")
+    is_small = any(side and side < size for side, size in zip(x.shape[1:3], sizes, strict=True))
+    if is_small and layer.padding == "same" and {down, across, *layer.dilation_rate} == {1}:
+        # On a map smaller than the kernel, the gradient falls back to the reference loop.
+        margins = [((size - 1) // 2, size // 2) for size in sizes]
+        return ops.conv(ops.pad(x, [(0, 0), *margins, (0, 0)]), kernel, data_format="channels_last")
+    return usual(x, kernel)

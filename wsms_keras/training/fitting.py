@@ -116,7 +116,7 @@ class Fitting:
             with self.devices.scope():
                 copy = clone(self.model, mixed)
         if avx2.is_affected():
-            avx2.pad_small_maps(copy)
+            avx2.guard_convolutions(copy)
         for layer in layers_in(copy) if recipe.freeze_norms else ():
             if isinstance(layer, keras.layers.BatchNormalization) and has_learnt(layer):
                 layer.trainable = False
